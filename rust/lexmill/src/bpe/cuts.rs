@@ -1,0 +1,138 @@
+//! Places where a text can be cut, and its parts encoded alone, with the same result.
+//!
+//! They let a long text be streamed, shared among threads, and left unread past a length limit.
+//! A cut lies between a letter or digit and one of a few following characters. For a pipeline
+//! about which nothing is known, there are none.
+
+use super::formats::Spec;
+use super::model::Joins;
+use super::model::alphabet::Spelling;
+use super::normalize::NormalizerSpec;
+use super::pipeline::{Pipeline, PreTokenizerSpec};
+use super::regex::PatternSpec;
+use super::split::classes::{Classes, LETTER};
+use super::split::family::Family;
+use crate::Result;
+
+/// Each ends a word or number in every known pattern, and stays of its kind under normalizers.
+const FOLLOWERS: [char; 7] = [' ', '\n', ',', '.', '。', '、', '，'];
+
+/// Patterns of CLIP and DeepSeek that, like the known families, end a piece at every cut.
+const OTHER_WORD_PATTERNS: [&str; 3] = [
+    r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+",
+    r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+",
+    "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+];
+/// Patterns whose matches never hold a follower and look at nothing else.
+const LOCAL_PATTERNS: [&str; 2] = [r"\p{N}{1,3}", "[一-龥぀-ゟ゠-ヿ]+"];
+
+#[derive(Default)]
+pub struct Cuts {
+    followers: Vec<char>,
+    /// Normalizers may turn other letters into something that ends in a mark.
+    stable_letters_only: bool,
+    /// With no splitter, the merges themselves must not cross.
+    joins: Option<Joins>,
+}
+
+impl Cuts {
+    /// `joins` is `None` if a piece must be looked up whole.
+    pub fn new(spec: &Spec, pipeline: &Pipeline, joins: Option<&Joins>) -> Result<Self> {
+        let (normalizers, steps) = (spec.normalizers()?, spec.pre_tokenizers()?);
+        let mut cuts =
+            Self { followers: FOLLOWERS.into(), stable_letters_only: false, joins: None };
+        let keeps_text = |step: &NormalizerSpec| match step {
+            NormalizerSpec::Replace { pattern: PatternSpec::String(text), content } => {
+                text == " "
+                    && pipeline.spelling != Spelling::Chars { space: ' ' }
+                    && content.chars().count() == 1
+                    && !pipeline.has_splitter()
+            }
+            other => matches!(other, NormalizerSpec::Prepend { .. }),
+        };
+        cuts.stable_letters_only = !normalizers.iter().all(keeps_text);
+        if !pipeline.has_splitter() {
+            cuts.joins = joins
+                .filter(|_| !cuts.stable_letters_only && pipeline.spelling != Spelling::Bytes)
+                .cloned();
+            cuts.followers.retain(|_| cuts.joins.is_some());
+        } else if steps == [PreTokenizerSpec::WhitespaceSplit] && normalizers.is_empty() {
+            cuts.followers.retain(|char| char.is_whitespace());
+        } else if !(normalizers.iter().all(is_local) && ends_words(&steps)) {
+            cuts.followers.clear();
+        }
+        for token in pipeline.raw_tokens.tokens.iter().chain(&pipeline.normalized_tokens.tokens) {
+            let content = &token.content;
+            let ends_before_a_cut = content.ends_with(char::is_alphanumeric);
+            if ends_before_a_cut && (token.rstrip || pipeline.marks_starts())
+                || token.single_word && !content.starts_with(char::is_alphanumeric)
+                || content.chars().zip(content.chars().skip(1)).any(|(a, b)| {
+                    a.is_alphanumeric() && (FOLLOWERS.contains(&b) || b.is_whitespace() || b == '▁')
+                })
+            {
+                cuts.followers.clear();
+            }
+        }
+        Ok(cuts)
+    }
+
+    fn is_cut(&self, text: &str, at: usize) -> bool {
+        let Some(before) = text[..at].chars().next_back() else { return false };
+        let is_letter = || match self.stable_letters_only {
+            true => matches!(before, '\u{4e00}'..='\u{9fff}'),
+            false => Classes::get().of(before.into()) & LETTER != 0,
+        };
+        let can_join = |joins: &Joins| joins.test()(text.as_bytes()[at - 1], text.as_bytes()[at]);
+        (before.is_ascii_alphanumeric() || is_letter())
+            && !self.joins.as_ref().is_some_and(can_join)
+    }
+
+    fn candidates<'a>(&'a self, text: &'a str) -> impl DoubleEndedIterator<Item = usize> {
+        let searched = if self.followers.is_empty() { "" } else { text };
+        searched.match_indices(&self.followers[..]).map(|(at, _)| at)
+    }
+
+    /// The first cut at or after byte `from`.
+    pub fn first_from(&self, text: &str, from: usize) -> Option<usize> {
+        let from = (from..text.len()).find(|&at| text.is_char_boundary(at))?;
+        self.candidates(&text[from..]).map(|at| from + at).find(|&at| self.is_cut(text, at))
+    }
+
+    /// The last cut before byte `until`.
+    pub fn last_before(&self, text: &str, until: usize) -> Option<usize> {
+        let until = (0..=until).rfind(|&at| text.is_char_boundary(at))?;
+        self.candidates(&text[..until]).rfind(|&at| self.is_cut(text, at))
+    }
+}
+
+/// Whether a normalizer treats the two sides of a cut independently.
+fn is_local(normalizer: &NormalizerSpec) -> bool {
+    match normalizer {
+        NormalizerSpec::Strip { .. } => false,
+        NormalizerSpec::Replace { pattern, content } => {
+            *pattern == PatternSpec::Regex(r"\s+".into()) && content == " "
+        }
+        _ => true,
+    }
+}
+
+/// Whether some step ends a piece at every cut, and those before it look only at their matches.
+fn ends_words(steps: &[PreTokenizerSpec]) -> bool {
+    use super::split::Behavior::{Isolated, Removed};
+    for step in steps {
+        match step {
+            PreTokenizerSpec::Digits { .. } => {}
+            PreTokenizerSpec::ByteLevel { use_regex, .. } => return *use_regex != Some(false),
+            PreTokenizerSpec::Whitespace => return true,
+            PreTokenizerSpec::Split { pattern: PatternSpec::Regex(regex), behavior, invert }
+                if matches!((behavior, invert), (Isolated, _) | (Removed, true)) =>
+            {
+                if !LOCAL_PATTERNS.contains(&&**regex) {
+                    return Family::of(regex).is_some() || OTHER_WORD_PATTERNS.contains(&&**regex);
+                }
+            }
+            _ => return false,
+        }
+    }
+    false
+}

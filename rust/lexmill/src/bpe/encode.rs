@@ -1,0 +1,176 @@
+//! Encodes one text at a time.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use rand::distr::{Bernoulli, Distribution};
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::Tokenizer;
+use super::added::Specials;
+use super::model::{PieceEncoder, PieceScratch};
+use super::offsets::SpanFinder;
+use super::pipeline::{Run, Sink, Workspace};
+use super::segment::{Segment, Span};
+use super::split::pieces;
+use crate::runtime::input::Part;
+use crate::runtime::{Ragged, Result, invalid, seeded_rng};
+
+/// BPE-dropout (Provilkov et al., 2020): at every step, each merge is skipped with `probability`.
+#[derive(Clone, Copy, Debug)]
+pub struct Dropout {
+    pub probability: f64,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EncodeOptions<'a> {
+    /// Whether the post-processor's tokens go around each text.
+    pub add_special_tokens: bool,
+    pub specials: Specials<'a>,
+    pub dropout: Option<Dropout>,
+    pub with_spans: bool,
+    /// Ends every text that does not end in it already.
+    pub end_token: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Encoded {
+    /// A row for each text.
+    pub ids: Ragged<u32>,
+    /// One for each id, if asked for. Tokens that the text does not spell have `[0, 0]`.
+    pub spans: Vec<Span>,
+    /// For each id the index of its word, if the texts came as words.
+    pub words: Vec<i32>,
+}
+
+impl Encoded {
+    pub fn append(&mut self, other: &Self) {
+        self.ids.append(&other.ids);
+        self.spans.extend_from_slice(&other.spans);
+    }
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Box<(Workspace, PieceScratch)>> = RefCell::default();
+}
+
+pub(super) struct Encoder<'a> {
+    tokenizer: &'a Tokenizer,
+    options: &'a EncodeOptions<'a>,
+    dropout: Option<(Bernoulli, Xoshiro256PlusPlus)>,
+    pub out: Encoded,
+}
+
+impl<'a> Encoder<'a> {
+    /// Encoders with different `stream` numbers draw independent dropout.
+    pub fn new(
+        tokenizer: &'a Tokenizer,
+        options: &'a EncodeOptions<'a>,
+        stream: usize,
+    ) -> Result<Self> {
+        let start = |Dropout { probability, seed }| match Bernoulli::new(probability) {
+            Ok(drops) => Ok((drops, seeded_rng(seed, stream as u64))),
+            Err(_) => Err(invalid!("dropout must be between 0 and 1, not {probability}")),
+        };
+        let dropout =
+            options.dropout.filter(|dropout| dropout.probability != 0.0).map(start).transpose()?;
+        Ok(Self { tokenizer, options, dropout, out: Encoded::default() })
+    }
+
+    /// Encodes a text, or a part of one, with the tokens that go around it.
+    pub fn push(&mut self, part: Part) -> Result<()> {
+        let [before, after] = self.tokenizer.template.around();
+        let adds = self.options.add_special_tokens;
+        self.push_tokens(before.filter(|_| adds && part.is_start));
+        self.push_text(part.text, part.is_start)?;
+        if part.is_end {
+            let mut last = None;
+            self.push_tokens(after.filter(|_| adds).inspect(|&id| last = Some(id)));
+            self.push_tokens(self.options.end_token.filter(|&id| last != Some(id)).into_iter());
+            self.out.ids.end_row();
+        }
+        Ok(())
+    }
+
+    fn push_tokens(&mut self, ids: impl Iterator<Item = u32>) {
+        self.out.ids.values.extend(ids);
+        if self.options.with_spans {
+            self.out.spans.resize(self.out.ids.values.len(), [0, 0]);
+        }
+    }
+
+    /// Adds the text's own tokens to the open row.
+    pub fn push_text(&mut self, text: &str, is_start: bool) -> Result<()> {
+        let Tokenizer { pipeline, model, spec, .. } = self.tokenizer;
+        let specials = match self.options.specials {
+            Specials::AsLoaded if spec.specials_are_text => Specials::Only(&[]),
+            chosen => chosen,
+        };
+        let run = Run {
+            is_start,
+            specials,
+            tracks_origins: self.options.with_spans,
+            joins: model.word_joins(),
+        };
+        SCRATCH.with_borrow_mut(|scratch| {
+            let (workspace, scratch) = &mut **scratch;
+            let mut sink = TokenSink {
+                encoder: PieceEncoder { model, scratch, ids: &mut self.out.ids.values },
+                spans: run
+                    .tracks_origins
+                    .then(|| SpanFinder::new(self.tokenizer, &mut self.out.spans)),
+                dropout: self.dropout.as_mut(),
+            };
+            let outcome = pipeline.run(text, run, workspace, &mut sink);
+            if workspace.is_large() {
+                (*workspace, *scratch) = Default::default();
+            }
+            outcome
+        })
+    }
+}
+
+struct TokenSink<'a> {
+    encoder: PieceEncoder<'a>,
+    spans: Option<SpanFinder<'a>>,
+    dropout: Option<&'a mut (Bernoulli, Xoshiro256PlusPlus)>,
+}
+
+impl Sink for TokenSink<'_> {
+    fn added(&mut self, id: u32, segment: &Segment, range: Range<usize>) {
+        self.encoder.ids.push(id);
+        if let Some(spans) = &mut self.spans {
+            spans.added(segment, range);
+        }
+    }
+
+    fn pieces(&mut self, segment: &Segment, bounds: &[u32]) {
+        let padded = segment.padded();
+        match (&mut self.dropout, &mut self.spans) {
+            (None, None) => self.encoder.encode_all(padded, bounds),
+            (None, Some(spans)) => self
+                .encoder
+                .encode_each(padded, bounds, |piece, ids| spans.piece(segment, piece, ids)),
+            (Some((drops, rng)), spans) => {
+                for piece in pieces(bounds) {
+                    let start = self.encoder.ids.len();
+                    self.encoder.encode_with_dropout(&padded[piece.clone()], || !drops.sample(rng));
+                    if let Some(spans) = spans {
+                        spans.piece(segment, piece, &self.encoder.ids[start..]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Tokenizer {
+    /// Encodes one text on this thread.
+    pub fn encode(&self, text: &str, options: &EncodeOptions) -> Result<Encoded> {
+        let mut encoder = Encoder::new(self, options, 0)?;
+        encoder.out.ids.values.reserve(text.len() / 2 + 16);
+        encoder.push(Part { text, is_start: true, is_end: true })?;
+        Ok(encoder.out)
+    }
+}

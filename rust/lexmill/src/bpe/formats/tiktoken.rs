@@ -1,0 +1,98 @@
+//! tiktoken's rank files: on each line, a token's bytes in base64 and its rank, which is its id.
+
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use super::Spec;
+use crate::bpe::added::AddedToken;
+use crate::bpe::model::Tables;
+use crate::bpe::model::alphabet::Spelling;
+use crate::bpe::{Tokenizer, byte_level};
+use crate::runtime::input::read_to_string;
+use crate::runtime::{Lexicon, Result, ensure, invalid};
+
+impl Tokenizer {
+    pub fn from_tiktoken(
+        path: &Path,
+        pattern: &str,
+        special_tokens: &[(String, u32)],
+    ) -> Result<Self> {
+        let tokens =
+            read_ranks(&read_to_string(path, None)?).map_err(|error| error.at(path.display()))?;
+        let mut spec = Spec::byte_level(pattern);
+        (spec.model.ignore_merges, spec.specials_are_text) = (true, true);
+        // tiktoken drops what its pattern does not match.
+        if let Some(split) = spec.pre_tokenizer.pointer_mut("/pretokenizers/0") {
+            (split["behavior"], split["invert"]) = ("Removed".into(), true.into());
+        }
+        for (content, id) in special_tokens {
+            ensure!(
+                !content.is_empty() && tokens.get(*id).is_empty(),
+                "the special token {content:?} is empty, or its id {id} is taken"
+            );
+            spec.added_tokens.push(AddedToken { id: *id, ..AddedToken::special(content) });
+        }
+        spec.added_tokens.sort_by_key(|token| token.id);
+        // tiktoken joins any two neighbours that spell a token.
+        let mut merges = Vec::new();
+        for (id, token) in (0..).zip(tokens.iter()) {
+            let halves = (1..token.len())
+                .filter(|&at| token[at] & 0xc0 != 0x80)
+                .map(|at| token.split_at(at));
+            merges.extend(
+                halves.filter_map(|(left, right)| {
+                    Some([tokens.find(left)?, tokens.find(right)?, id])
+                }),
+            );
+        }
+        let tokenizer = Self::new(spec, Tables::new(tokens, merges)?, None)?;
+        ensure!(
+            tokenizer.model.alphabet.is_complete(),
+            "{}: some single bytes have no rank; is the file cut short?",
+            path.display()
+        );
+        Ok(tokenizer)
+    }
+
+    /// The rank file, and the pattern that goes with it.
+    pub fn to_tiktoken(&self) -> Result<(String, String)> {
+        let tables = &self.model.tables;
+        let pattern = self.spec.sole_pattern()?.filter(|_| {
+            self.pipeline.spelling == Spelling::Bytes && self.model.alphabet.suffix.is_empty()
+        });
+        let pattern = pattern.ok_or_else(|| invalid!("tiktoken needs a byte-level tokenizer with one split pattern, and no normalizer, prefix or suffix"))?;
+        ensure!(
+            tables.merges().is_sorted_by_key(|merge| merge[2]),
+            "tiktoken needs ids in the order of the merges, and these are not"
+        );
+        let (mut ranks, mut bytes) = (String::new(), Vec::new());
+        for id in (0..tables.tokens.len() as u32).filter(|&id| !self.is_special(id)) {
+            bytes.clear();
+            if byte_level::unspell(&tables.tokens.text(id), &mut bytes) && !bytes.is_empty() {
+                ranks += &format!("{} {id}\n", BASE64.encode(&bytes));
+            }
+        }
+        Ok((ranks, pattern))
+    }
+}
+
+fn read_ranks(text: &str) -> Result<Lexicon> {
+    let mut entries = Vec::new();
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+        let parse = |(token, rank): (&str, &str)| {
+            Some((
+                rank.trim().parse::<u32>().ok()?,
+                byte_level::spell(&BASE64.decode(token).ok()?).collect::<String>(),
+            ))
+        };
+        let entry = line.trim().split_once([' ', '\t']).and_then(parse);
+        entries.push(
+            entry.ok_or_else(|| {
+                invalid!("line {number}: expected a token in base64, then its rank")
+            })?,
+        );
+    }
+    super::numbered(entries)
+}

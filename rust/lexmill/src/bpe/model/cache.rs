@@ -1,0 +1,230 @@
+//! The ids of pieces seen before, shared by all threads without a lock.
+//!
+//! A slot is written once: a writer claims its last key word, fills the rest, then publishes that
+//! word. A table that fills up is replaced by a larger one or, at the size limit, an empty one.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use arc_swap::{ArcSwap, Guard};
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x32, u32x8, u64x2};
+
+use super::pairs::{ID_BITS, NO_ID};
+use crate::runtime::memory::Aligned;
+
+const FIRST_SLOTS: usize = 1 << 12;
+const GROWTH: usize = 4;
+/// Bounds the work that colliding keys can cause.
+const MAX_PROBES: usize = 8;
+/// One insertion in this many is counted, so that threads seldom touch the counter.
+const COUNT_EVERY: usize = 16;
+const CLAIMED: u64 = u64::MAX;
+const IDS_PER_WORD: usize = 3;
+const COUNT_SHIFT: u32 = 60;
+
+/// Up to `3 * N` ids, with their number in the top of the first word.
+#[derive(Clone, Copy)]
+pub struct Packed<const N: usize>([u64; N]);
+
+impl<const N: usize> Packed<N> {
+    pub fn new(ids: &[u32]) -> Option<Self> {
+        let mut words = [0; N];
+        words[0] = (ids.len() as u64) << COUNT_SHIFT;
+        for (index, &id) in ids.iter().enumerate() {
+            *words.get_mut(index / IDS_PER_WORD)? |=
+                u64::from(id) << (index % IDS_PER_WORD * ID_BITS as usize);
+        }
+        Some(Self(words))
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        (self.0[0] >> COUNT_SHIFT) as usize
+    }
+
+    /// The six ids of two words, and two lanes of no meaning.
+    #[inline(always)]
+    pub fn unpack<S: Simd>(self, simd: S, first_word: usize) -> [u32; 8] {
+        const BYTES: [u8; 32] = [
+            0, 1, 2, 2, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 10, 11, 12, 12, 13, 14, 15, 15, 0, 0,
+            0, 0, 0, 0, 0, 0,
+        ];
+        let words =
+            u64x2::load_array(simd, [self.0[first_word], self.0[first_word + 1]]).to_bytes();
+        let lanes: u32x8<S> = words
+            .combine(words)
+            .swizzle_dyn_within_blocks(u8x32::load_array(simd, BYTES))
+            .bitcast();
+        ((lanes >> u32x8::load_array(simd, [0, 4, 0, 0, 4, 0, 0, 0])) & NO_ID).to_array()
+    }
+
+    #[inline(always)]
+    pub fn append_to<S: Simd>(self, simd: S, ids: &mut Vec<u32>) {
+        let start = ids.len();
+        for word in (0..N).step_by(2) {
+            ids.truncate(start + IDS_PER_WORD * word);
+            ids.extend_from_slice(&self.unpack(simd, word));
+        }
+        ids.truncate(start + self.len());
+    }
+}
+
+/// A key of `N` words, the last of which is never zero, and its ids.
+pub type Slot<const N: usize> = [[AtomicU64; N]; 2];
+
+#[inline(always)]
+pub fn read<const N: usize>([stored, ids]: &Slot<N>, key: [u64; N]) -> Option<Packed<N>> {
+    let mut difference = stored[N - 1].load(Acquire) ^ key[N - 1];
+    for word in 0..N - 1 {
+        difference |= stored[word].load(Relaxed) ^ key[word];
+    }
+    (difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
+}
+
+#[inline(always)]
+fn hash<const N: usize>(key: [u64; N]) -> u64 {
+    let mut hash = 0;
+    for pair in key.as_chunks::<2>().0 {
+        let product = u128::from(pair[0] ^ hash ^ 0x243f_6a88_85a3_08d3)
+            * u128::from(pair[1] ^ 0x9e37_79b9_7f4a_7c15);
+        hash = product as u64 ^ (product >> 64) as u64;
+    }
+    hash
+}
+
+pub struct Table<const N: usize> {
+    words: Aligned<AtomicU64>,
+    counted: Box<Counter>,
+}
+
+/// On cache lines of its own, away from what readers load.
+#[derive(Default)]
+#[repr(align(128))]
+struct Counter(AtomicUsize);
+
+/// A table's slots, whose number is a power of two.
+#[derive(Clone, Copy)]
+pub struct Slots<'a, const N: usize>(&'a [Slot<N>]);
+
+impl<'a, const N: usize> Slots<'a, N> {
+    #[inline(always)]
+    pub fn home(self, key: [u64; N]) -> &'a Slot<N> {
+        &self.0[hash(key) as usize & (self.0.len() - 1)]
+    }
+
+    /// XOR keeps the first steps within the cache line that is already loaded.
+    #[inline(always)]
+    fn probes(self, hash: u64) -> impl Iterator<Item = &'a Slot<N>> {
+        (0..MAX_PROBES).map(move |step| &self.0[(hash as usize ^ step) & (self.0.len() - 1)])
+    }
+
+    #[inline(always)]
+    pub fn get(self, key: [u64; N]) -> Option<Packed<N>> {
+        let mut used = self.probes(hash(key)).take_while(|slot| slot[0][N - 1].load(Relaxed) != 0);
+        used.find_map(|slot| read(slot, key))
+    }
+
+    /// Writes to the first free slot, if `claim` wins one.
+    #[inline(always)]
+    fn put(self, hash: u64, key: [u64; N], ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) {
+        let is_mine = |slot: &&Slot<N>| slot[0][N - 1].load(Relaxed) == 0 && claim(&slot[0][N - 1]);
+        if let Some([stored_key, stored_ids]) = self.probes(hash).find(is_mine) {
+            stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
+            stored_key.iter().zip(key).for_each(|(stored, word)| stored.store(word, Release));
+        }
+    }
+}
+
+impl<const N: usize> Table<N> {
+    fn new(slots: usize) -> Self {
+        Self { words: Aligned::zeroed(slots * 2 * N), counted: Box::default() }
+    }
+
+    #[inline(always)]
+    pub fn slots(&self) -> Slots<'_, N> {
+        Slots(self.words.as_chunks().0.as_chunks().0)
+    }
+
+    fn grown(&self) -> Self {
+        let larger = Self::new(self.slots().0.len() * GROWTH);
+        for slot in self.slots().0 {
+            let key = std::array::from_fn(|word| slot[0][word].load(Relaxed));
+            if let Some(ids) = read(slot, key).filter(|_| !matches!(key[N - 1], 0 | CLAIMED)) {
+                larger.slots().put(hash(key), key, ids, |_| true);
+            }
+        }
+        larger.counted.0.store(self.counted.0.load(Relaxed).min(self.slots().0.len()), Relaxed);
+        larger
+    }
+}
+
+pub struct Cache<const N: usize> {
+    current: ArcSwap<Table<N>>,
+    max_slots: usize,
+}
+
+impl<const N: usize> Cache<N> {
+    pub fn new(max_bytes: usize) -> Self {
+        Self {
+            current: ArcSwap::from_pointee(Table::new(FIRST_SLOTS)),
+            max_slots: max_bytes / size_of::<Slot<N>>(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn table(&self) -> Guard<Arc<Table<N>>> {
+        self.current.load()
+    }
+
+    /// Adds to `table`, which came from this cache, and replaces it if that fills it.
+    #[inline]
+    pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) {
+        let (hash, slots) = (hash(key), table.slots().0.len());
+        table.slots().put(hash, key, ids, |word| {
+            word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok()
+        });
+        let can_grow = slots * GROWTH <= self.max_slots;
+        let limit = if can_grow { slots / 4 } else { slots / 4 * 3 };
+        if ((hash >> 48) as usize).is_multiple_of(COUNT_EVERY)
+            && table.counted.0.fetch_add(COUNT_EVERY, Relaxed) == limit
+        {
+            self.current.store(Arc::new(if can_grow {
+                table.grown()
+            } else {
+                Table::new(slots / GROWTH)
+            }));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::Fallback;
+
+    use super::*;
+
+    #[test]
+    fn threads_only_ever_read_whole_entries_and_the_size_is_bounded() {
+        let cache = Cache::<2>::new(1 << 19);
+        let hits = AtomicUsize::new(0);
+        let churn = || {
+            for n in (0..200_000u64).map(|n| n / 2 % 50_000) {
+                let (key, table) = ([n, 1 << 56], cache.table());
+                let expected: Vec<u32> = (0..n % 7).map(|index| (n * 19 + index) as u32).collect();
+                assert!(table.slots().0.len() <= 1 << 14);
+                let Some(found) = table.slots().get(key) else {
+                    cache.insert(&table, key, Packed::new(&expected).unwrap());
+                    continue;
+                };
+                let mut ids = Vec::new();
+                found.append_to(Fallback::new(), &mut ids);
+                assert_eq!(ids, expected);
+                hits.fetch_add(1, Relaxed);
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(churn))));
+        assert!(hits.into_inner() > 200_000);
+    }
+}

@@ -1,0 +1,139 @@
+//! The patterns of tokenizer files, which are written for Oniguruma.
+
+use std::ops::Range;
+
+use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input, PatternID, meta};
+use regex_syntax::ast::{self, Ast};
+use serde::Deserialize;
+
+use crate::runtime::{Result, ensure, invalid};
+
+/// A pattern as tokenizer.json gives it.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+pub enum PatternSpec {
+    String(String),
+    Regex(String),
+}
+
+/// Nearly every split pattern has this alternative, and no other look-ahead.
+const SPACE_BEFORE_SPACE: &str = r"|\s+(?!\S)";
+
+pub enum Pattern {
+    Literal(Box<memchr::memmem::Finder<'static>>),
+    /// Alternatives in order of preference. The one named has matched a character too many.
+    Automaton(meta::Regex, Option<PatternID>),
+    Backtracking(Box<fancy_regex::Regex>),
+}
+
+impl Pattern {
+    pub fn new(spec: &PatternSpec) -> Result<Self> {
+        let pattern = match spec {
+            PatternSpec::Regex(pattern) => pattern,
+            PatternSpec::String(text) => {
+                ensure!(!text.is_empty(), "an empty pattern is not supported");
+                return Ok(Self::Literal(Box::new(memchr::memmem::Finder::new(text).into_owned())));
+            }
+        };
+        if let Some(automaton) = Self::automaton(pattern) {
+            return Ok(automaton);
+        }
+        let built =
+            fancy_regex::RegexBuilder::new(pattern).oniguruma_mode(true).multi_line(true).build();
+        let regex =
+            built.map_err(|error| invalid!("the pattern {pattern:?} is not valid: {error}"))?;
+        Ok(Self::Backtracking(Box::new(regex)))
+    }
+
+    fn automaton(pattern: &str) -> Option<Self> {
+        let (alternatives, overshoots) = match pattern.split_once(SPACE_BEFORE_SPACE) {
+            None => (vec![pattern], None),
+            Some((head, "")) => (vec![head, r"\s+\z", r"\s+\s"], Some(PatternID::must(2))),
+            Some((head, tail)) => {
+                (vec![head, r"\s+\z", r"\s+\s", tail.strip_prefix('|')?], Some(PatternID::must(2)))
+            }
+        };
+        for alternative in &alternatives {
+            ast::visit(&ast::parse::Parser::new().parse(alternative).ok()?, SameInBothDialects)
+                .ok()?;
+        }
+        let syntax = syntax::Config::new().multi_line(true);
+        let regex = meta::Regex::builder().syntax(syntax).build_many(&alternatives).ok()?;
+        Some(Self::Automaton(regex, overshoots))
+    }
+
+    /// Calls `found` with each match in turn.
+    pub fn find_all(
+        &self,
+        text: &str,
+        mut found: impl FnMut(Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Literal(finder) => {
+                let len = finder.needle().len();
+                finder.find_iter(text.as_bytes()).try_for_each(|start| found(start..start + len))
+            }
+            Self::Backtracking(regex) => regex.find_iter(text).try_for_each(|outcome| {
+                let hit = outcome.map_err(|error| {
+                    invalid!(
+                        "the pattern {:?} backtracks too much on this text: {error}",
+                        regex.as_str()
+                    )
+                })?;
+                found(hit.range())
+            }),
+            Self::Automaton(regex, overshoots) => {
+                let (mut at, mut last_end) = (0, None);
+                while let Some(range) = next_match(regex, *overshoots, text, at) {
+                    at = range.end + usize::from(range.is_empty());
+                    if last_end.replace(range.end) != Some(range.end) {
+                        found(range)?;
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+fn next_match(
+    regex: &meta::Regex,
+    overshoots: Option<PatternID>,
+    text: &str,
+    at: usize,
+) -> Option<Range<usize>> {
+    let input = (at <= text.len()).then(|| Input::new(text).range(at..))?;
+    // Split patterns mostly match at once, and an anchored search needs no backward pass.
+    let hit =
+        regex.search(&input.clone().anchored(Anchored::Yes)).or_else(|| regex.search(&input))?;
+    let excess =
+        text[..hit.end()].chars().next_back().filter(|_| Some(hit.pattern()) == overshoots);
+    Some(hit.start()..hit.end() - excess.map_or(0, char::len_utf8))
+}
+
+/// Fails on what regex-automata would accept with another meaning: `a++` is possessive in
+/// Oniguruma, `\<` is a literal, and loose flags reach across alternatives.
+struct SameInBothDialects;
+
+impl ast::Visitor for SameInBothDialects {
+    type Output = ();
+    type Err = ();
+
+    fn finish(self) -> std::result::Result<(), ()> {
+        Ok(())
+    }
+
+    fn visit_pre(&mut self, node: &Ast) -> std::result::Result<(), ()> {
+        use ast::AssertionKind::{WordBoundaryEndAngle, WordBoundaryStartAngle};
+        match node {
+            Ast::Repetition(outer) if matches!(*outer.ast, Ast::Repetition(_)) => Err(()),
+            Ast::Assertion(at)
+                if matches!(at.kind, WordBoundaryStartAngle | WordBoundaryEndAngle) =>
+            {
+                Err(())
+            }
+            Ast::Flags(_) => Err(()),
+            _ => Ok(()),
+        }
+    }
+}

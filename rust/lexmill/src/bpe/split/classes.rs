@@ -1,0 +1,73 @@
+//! The character classes of the split patterns, at the reference's Unicode version.
+
+use once_cell::race::OnceBox;
+use regex_syntax::hir::{Class, HirKind};
+
+pub const LETTER: u8 = 1;
+pub const NUMBER: u8 = 2;
+pub const SPACE: u8 = 4;
+/// May stand in the upper-case part of an o200k word. Marks and caseless letters may do both.
+pub const UPPER: u8 = 8;
+/// May stand in the lower-case part of an o200k word.
+pub const LOWER: u8 = 16;
+
+/// Oniguruma in `tokenizers` 0.23 knows Unicode 16. Newer characters are in no class.
+const UNICODE_VERSION: &str = "16.0";
+
+pub struct Classes {
+    basic_plane: [u8; 0x10000],
+    /// First character, last character and class, in order.
+    beyond: Vec<(u32, u32, u8)>,
+}
+
+impl Classes {
+    pub fn get() -> &'static Self {
+        static CLASSES: OnceBox<Classes> = OnceBox::new();
+        CLASSES.get_or_init(Self::build)
+    }
+
+    fn build() -> Box<Self> {
+        let mut classes = Box::new(Self { basic_plane: [0; 0x10000], beyond: Vec::new() });
+        let known = ranges(&format!(r"\p{{Age={UNICODE_VERSION}}}"));
+        for (pattern, class) in [
+            (r"[\p{Lu}\p{Lt}]", LETTER | UPPER),
+            (r"\p{Ll}", LETTER | LOWER),
+            (r"[\p{Lm}\p{Lo}]", LETTER | UPPER | LOWER),
+            (r"\p{M}", UPPER | LOWER),
+            (r"\p{N}", NUMBER),
+            (r"\s", SPACE),
+        ] {
+            let mut members = ranges(pattern);
+            members.intersect(&known);
+            for range in members.iter() {
+                let (first, last) = (range.start() as usize, range.end() as usize);
+                match classes.basic_plane.get_mut(first..=last) {
+                    Some(entries) => entries.fill(class),
+                    None => classes.beyond.push((first as u32, last as u32, class)),
+                }
+            }
+        }
+        classes.beyond.sort_unstable();
+        classes
+    }
+
+    #[inline(always)]
+    pub fn of(&self, code_point: u32) -> u8 {
+        match self.basic_plane.get(code_point as usize) {
+            Some(&class) => class,
+            None => self.of_rare(code_point),
+        }
+    }
+
+    fn of_rare(&self, code_point: u32) -> u8 {
+        let index = self.beyond.partition_point(|&(_, last, _)| last < code_point);
+        self.beyond.get(index).filter(|range| range.0 <= code_point).map_or(0, |range| range.2)
+    }
+}
+
+fn ranges(pattern: &str) -> regex_syntax::hir::ClassUnicode {
+    match regex_syntax::parse(pattern).map(|hir| hir.into_kind()) {
+        Ok(HirKind::Class(Class::Unicode(class))) => class,
+        _ => unreachable!("{pattern} is a class"),
+    }
+}

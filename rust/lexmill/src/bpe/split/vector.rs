@@ -1,0 +1,236 @@
+//! Finds the pieces of a known pattern 64 bytes at a time, by arithmetic on class masks.
+//!
+//! Bit `i` of a mask describes byte `i`, so `mask << 1` means "comes after". Every block begins
+//! where a piece begins, and no pattern looks behind, so nothing is carried between blocks.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{mask8x64, u8x64, u32x16};
+use fearless_simd_macros::simd;
+
+use super::classes::{Classes, LETTER, LOWER, NUMBER, SPACE, UPPER};
+use super::family::{Family, Style};
+use super::{Bounds, scalar};
+
+const BLOCK: usize = 64;
+
+/// Adds piece ends to `bounds`, from its last one on, until it is full or reaches `end`.
+/// `padded` must go on for a block past `end`.
+#[simd]
+pub fn scan<S: Simd>(simd: S, family: &Family, padded: &str, end: usize, bounds: &mut Bounds) {
+    let classes = Classes::get();
+    let mut at = bounds.end();
+    while at < end && !bounds.is_full() {
+        let rest = &padded.as_bytes()[at..];
+        let masks = Masks::new(simd, family.style, classes, rest, end - at);
+        let mut starts = masks.piece_starts(family, &rest[..end - at]) & !1;
+        let is_last = at + masks.len == end && !family.whole_final_space;
+        starts &= below(if is_last { masks.len } else { masks.decided_len() });
+        push_positions(simd, starts, at, bounds);
+        if is_last {
+            at = end;
+            bounds.push(at);
+        } else if starts != 0 {
+            at += starts.ilog2() as usize;
+        } else {
+            at = scalar::piece_end(family, classes, &padded[..end], at);
+            bounds.push(at);
+        }
+    }
+}
+
+#[inline(always)]
+fn push_positions<S: Simd>(simd: S, bits: u64, base: usize, bounds: &mut Bounds) {
+    let positions =
+        u8x64::from_fn(simd, |lane| lane as u8).compress(mask8x64::from_bitmask(simd, bits));
+    let (low, high) = positions.widen();
+    let quarters: [u32x16<S>; 4] = [low.widen().0, low.widen().1, high.widen().0, high.widen().1];
+    let count = bits.count_ones() as usize;
+    let slots = bounds.grow::<BLOCK>(count).as_chunks_mut::<16>().0;
+    for (index, quarter) in quarters.into_iter().enumerate() {
+        if index < 2 || count > 32 {
+            (quarter + base as u32).store_array(&mut slots[index]);
+        }
+    }
+}
+
+/// The lowest `len` bits.
+#[inline(always)]
+fn below(len: usize) -> u64 {
+    if len >= BLOCK { u64::MAX } else { (1 << len) - 1 }
+}
+
+#[inline(always)]
+fn run_starts(mask: u64) -> u64 {
+    mask & !(mask << 1)
+}
+
+/// The bits of `runs` from each seed to the end of its run: an addition carries through them.
+#[inline(always)]
+fn fill_forward(seeds: u64, runs: u64) -> u64 {
+    (runs.wrapping_add(seeds) ^ runs | seeds) & runs
+}
+
+/// Every byte of a character has that character's class.
+struct Masks {
+    /// How many bytes are described. It stops short at a character that the masks cannot express.
+    len: usize,
+    letter: u64,
+    upper: u64,
+    number: u64,
+    white: u64,
+    newline: u64,
+    space: u64,
+    apostrophe: u64,
+    slash: u64,
+    continuation: u64,
+}
+
+impl Masks {
+    #[inline(always)]
+    fn new<S: Simd>(simd: S, style: Style, classes: &Classes, padded: &[u8], len: usize) -> Self {
+        let bytes = u8x64::from_slice(simd, &padded[..BLOCK]);
+        macro_rules! among {
+            ($bytes:expr, $first:expr, $last:expr) => {
+                ($bytes - $first).simd_le($last - $first).to_bitmask()
+            };
+        }
+        let space = bytes.simd_eq(b' ').to_bitmask();
+        let mut masks = Self {
+            len: len.min(BLOCK),
+            letter: among!(bytes | 0x20, b'a', b'z'),
+            upper: among!(bytes, b'A', b'Z'),
+            number: among!(bytes, b'0', b'9'),
+            white: among!(bytes, b'\t', b'\r') | space,
+            newline: (bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r')).to_bitmask(),
+            space,
+            apostrophe: bytes.simd_eq(b'\'').to_bitmask(),
+            slash: if style == Style::O200k { bytes.simd_eq(b'/').to_bitmask() } else { 0 },
+            continuation: among!(bytes, 0x80, 0xbf),
+        };
+        let leads = bytes.simd_ge(0xc0).to_bitmask() & below(len);
+        if leads != 0 {
+            masks.classify_multibyte(style, classes, padded, leads);
+        }
+        masks
+    }
+
+    #[inline(always)]
+    fn classify_multibyte(
+        &mut self,
+        style: Style,
+        classes: &Classes,
+        padded: &[u8],
+        mut leads: u64,
+    ) {
+        let (mut letter, mut upper) = (0, 0);
+        while leads != 0 {
+            let at = leads.trailing_zeros() as usize;
+            leads &= leads - 1;
+            let class = classes.of(decode(padded[at..at + 4].try_into().expect("four bytes")));
+            // The rules below count digits and white space in bytes, and give a letter one case.
+            if class & (SPACE | NUMBER) != 0
+                || style == Style::O200k && class & (UPPER | LOWER) == UPPER | LOWER
+            {
+                self.len = at;
+                break;
+            }
+            letter |= u64::from(class & LETTER != 0) << at;
+            upper |= u64::from(class & UPPER != 0) << at;
+        }
+        self.letter |= letter | fill_forward(letter << 1, self.continuation);
+        self.upper |= upper | fill_forward(upper << 1, self.continuation);
+    }
+
+    /// How many bytes are unaffected by what follows the block: a run of white space is divided
+    /// according to how it ends.
+    #[inline(always)]
+    fn decided_len(&self) -> usize {
+        let before_white = BLOCK - (!self.white & below(self.len)).leading_zeros() as usize;
+        self.len.min(before_white + 1)
+    }
+
+    #[inline(always)]
+    fn piece_starts(&self, family: &Family, text: &[u8]) -> u64 {
+        let not_white = !self.white & below(self.len);
+        let mut other = not_white & !(self.letter | self.number);
+        // `\s+(?!\S)` leaves the last white character to what follows.
+        let last_white = self.white & not_white >> 1;
+        if family.style == Style::Gpt2 {
+            let words = run_starts(self.letter) | run_starts(self.number) | run_starts(other);
+            let starts = words & !(self.space << 1) | run_starts(self.white) | last_white;
+            return self.with_contractions(family, text, starts, starts);
+        }
+
+        let trail = fill_forward(other << 1 & self.newline, self.newline | self.slash);
+        other &= !trail;
+        let (white, blank) = (self.white & !trail, self.white & !self.newline);
+        let other_starts = run_starts(other) & !(self.space << 1);
+        // A word takes the blank, or the lone other character, before it.
+        let prefixes = blank
+            | other_starts
+            | fill_forward(other_starts << 1 & self.continuation, self.continuation);
+        let mut starts = run_starts(self.letter) & !(prefixes << 1)
+            | other_starts
+            | self.number_starts(family.max_digits)
+            | run_starts(white)
+            | last_white & blank
+            | self.after_last_newlines(blank);
+        if family.style == Style::Cl100k {
+            return self.with_contractions(family, text, starts, other_starts);
+        }
+        starts |= self.upper & (self.letter & !self.upper) << 1;
+        self.with_contractions(family, text, starts, self.letter << 1)
+    }
+
+    #[inline(always)]
+    fn number_starts(&self, max_digits: usize) -> u64 {
+        if max_digits == 1 {
+            return self.number;
+        }
+        let fourth = self.number & self.number << 1 & self.number << 2;
+        let (mut starts, mut groups) = (0, run_starts(self.number));
+        while groups != 0 {
+            starts |= groups;
+            groups = groups << 3 & fourth;
+        }
+        starts
+    }
+
+    /// `\s*[\r\n]+` ends at the last line end of a run of white space.
+    #[inline(always)]
+    fn after_last_newlines(&self, blank: u64) -> u64 {
+        let after_newline = blank & self.newline << 1;
+        let before_newline = blank & (self.newline & below(self.len)) >> 1;
+        if before_newline == 0 {
+            return after_newline;
+        }
+        after_newline
+            & !fill_forward(before_newline.reverse_bits(), blank.reverse_bits()).reverse_bits()
+    }
+
+    /// Tries a contraction at each apostrophe among `places`. In o200k it joins the word before it.
+    #[inline(always)]
+    fn with_contractions(&self, family: &Family, text: &[u8], mut starts: u64, places: u64) -> u64 {
+        let mut candidates = self.apostrophe & places & below(self.len);
+        while candidates != 0 {
+            let at = candidates.trailing_zeros() as usize;
+            candidates &= candidates - 1;
+            if let Some(len) = family.contraction(&text[at..]) {
+                let joins = family.style == Style::O200k;
+                let end = (1 << len) << at;
+                starts = starts & !((below(len) - u64::from(!joins)) << at) | end;
+                candidates &= !if joins { end } else { 0 };
+            }
+        }
+        starts
+    }
+}
+
+/// The code point of the multi-byte character that these bytes start with.
+#[inline(always)]
+fn decode(bytes: [u8; 4]) -> u32 {
+    let word = u32::from_be_bytes(bytes);
+    let len = word.leading_ones();
+    let lead = u32::from(bytes[0]) & 0x7f >> len;
+    (lead << 18 | word >> 4 & 0x3f000 | word >> 2 & 0xfc0 | word & 0x3f) >> (6 * (4 - len))
+}

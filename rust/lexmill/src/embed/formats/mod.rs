@@ -1,0 +1,141 @@
+//! Other tools' vector files, told apart by their content.
+
+mod binary;
+mod fasttext;
+mod text;
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use super::Ngrams;
+use crate::runtime::input::{open_bytes, open_text};
+use crate::runtime::{IoContext, Job, Lexicon, Result, atomic_file, ensure, invalid};
+
+/// A vector of more values than this is taken for damage.
+const MAX_COLUMNS: usize = 1 << 20;
+const BUFFER_BYTES: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct Vectors {
+    /// A repeated key keeps its row, and the first is the one that is found.
+    pub keys: Lexicon,
+    pub values: Vec<f32>,
+    pub columns: usize,
+    /// fastText's n-grams, with a row for every bucket.
+    pub ngrams: Option<(Ngrams, Vec<f32>)>,
+}
+
+impl Vectors {
+    /// Reads word2vec's text or binary format, GloVe's, or fastText's .vec or .bin.
+    pub fn read(
+        path: &Path,
+        limit: Option<usize>,
+        encoding: Option<&str>,
+        job: &Job,
+    ) -> Result<Self> {
+        job.begin("reading", "vectors", None);
+        let (limit, mut start) = (limit.unwrap_or(usize::MAX), Vec::new());
+        let mut stream = open_bytes(path)?;
+        stream.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start).for_path(path)?;
+        let is_fasttext = start.starts_with(&fasttext::MAGIC.to_le_bytes());
+        let is_binary = binary::looks_binary(&start);
+        let mut bytes = BufReader::with_capacity(BUFFER_BYTES, start.chain(stream));
+        let vectors = if is_fasttext {
+            fasttext::read(&mut bytes, path, limit, job)
+        } else if is_binary {
+            binary::read(&mut bytes, path, limit, job)
+        } else {
+            text::read(
+                &mut BufReader::with_capacity(BUFFER_BYTES, open_text(path, encoding)?),
+                path,
+                limit,
+                job,
+            )
+        };
+        vectors.map_err(|error| error.at(path.display()))
+    }
+
+    /// The C tool cuts long keys, sometimes inside a character. The half becomes U+FFFD.
+    fn push_key(&mut self, key: &[u8]) -> Result<()> {
+        let is_cut_only =
+            std::str::from_utf8(key).err().is_none_or(|error| error.error_len().is_none());
+        let text = String::from_utf8_lossy(key);
+        ensure!(
+            is_cut_only,
+            "the key {text:?} is not UTF-8; if the file has another encoding, name it with encoding= (--encoding)"
+        );
+        self.keys.push(text.as_bytes());
+        Ok(())
+    }
+}
+
+/// The number of rows and of columns, if that is what a line holds.
+fn header(line: &[u8]) -> Option<(usize, usize)> {
+    let (rows, columns) = std::str::from_utf8(line).ok()?.trim().split_once([' ', '\t'])?;
+    Some((rows.parse().ok()?, columns.trim().parse().ok()?))
+}
+
+/// Appends `count` floats. Memory grows only as they arrive, whatever a header claims.
+fn read_floats(
+    reader: &mut impl BufRead,
+    count: usize,
+    values: &mut Vec<f32>,
+) -> std::io::Result<()> {
+    let end = values.len().saturating_add(count);
+    while values.len() < end {
+        let start = values.len();
+        values.resize(end.min(start + (1 << 20)), 0.0);
+        reader.read_exact(bytemuck::cast_slice_mut(&mut values[start..]))?;
+    }
+    Ok(())
+}
+
+/// A file that ends early is bad input, not a failure of the system.
+fn complete<T>(outcome: std::io::Result<T>, path: &Path) -> Result<T> {
+    let is_cut =
+        outcome.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::UnexpectedEof);
+    ensure!(!is_cut, "the file is cut short: it holds less than its header says");
+    outcome.for_path(path)
+}
+
+/// Writes word2vec's text or binary format.
+pub fn write_word2vec(
+    path: &Path,
+    keys: &Lexicon,
+    values: &[f32],
+    columns: usize,
+    is_binary: bool,
+    job: &Job,
+) -> Result<()> {
+    const ROWS_PER_SHARE: usize = 256;
+    ensure!(columns > 0 && values.len() == keys.len() * columns, "every key needs one vector");
+    if let Some(key) =
+        keys.iter().find(|key| key.is_empty() || key.iter().any(u8::is_ascii_whitespace))
+    {
+        let key = String::from_utf8_lossy(key);
+        return Err(invalid!(
+            "word2vec's format cannot hold the key {key:?}, which is empty or has white space; use save()"
+        ));
+    }
+    let format_rows = |(): &mut (), (share, rows): (usize, &[f32])| {
+        let (mut bytes, mut digits) = (Vec::new(), zmij::Buffer::new());
+        for (index, row) in (share * ROWS_PER_SHARE..).zip(rows.chunks(columns)) {
+            bytes.extend_from_slice(keys.get(index as u32));
+            if is_binary {
+                bytes.push(b' ');
+                bytes.extend_from_slice(bytemuck::cast_slice(row));
+            }
+            for &value in row.iter().filter(|_| !is_binary) {
+                bytes.push(b' ');
+                bytes.extend_from_slice(digits.format(value).as_bytes());
+            }
+            bytes.push(b'\n');
+        }
+        Ok(bytes)
+    };
+    atomic_file::save(path, |file| {
+        file.write(format!("{} {columns}\n", keys.len()).as_bytes())?;
+        let shares = values.chunks(ROWS_PER_SHARE * columns).enumerate().map(Ok);
+        job.stream(shares, || (), format_rows, |bytes| file.write(&bytes)).map(drop)
+    })
+}

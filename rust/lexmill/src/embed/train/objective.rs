@@ -1,0 +1,231 @@
+//! Trains input rows to predict a group of target words.
+//!
+//! The targets of a group are neighbours in the text, and share their noise words. Every (input,
+//! target) pair still meets `negative` noise words, so the expected gradient is the usual one; an
+//! input that predicts two targets meets the same noise twice, which costs one dot product.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::kernel::{self, Grid, Labels, MAX_INPUTS, TILE};
+use super::sampling::Noise;
+use super::{Architecture, Objective, Options};
+use crate::embed::hogwild::{Row, SharedMatrix};
+use crate::runtime::simd::exponentiate;
+use crate::{Job, Result};
+
+pub const MAX_GROUP: usize = 5;
+/// Steps' worth of noise words drawn at a time.
+const DRAWN_AHEAD: usize = 64;
+
+/// What all threads share of the objective.
+pub struct Task {
+    is_softmax: bool,
+    negative: usize,
+    /// Targets in a group: with the noise words, they fill whole tiles.
+    pub group: usize,
+    noise: Noise,
+    /// By word, added to its score. Empty for negative sampling.
+    offsets: Vec<f32>,
+    /// By tile, then by the set of targets that an input predicts: how often it meets each output.
+    weights: Vec<[[f32; TILE]; 1 << MAX_GROUP]>,
+    vocabulary_size: usize,
+}
+
+impl Task {
+    pub fn new(options: &Options, counts: &[u64]) -> Result<Self> {
+        let (noise, negative) = (Noise::new(counts, options.ns_exponent)?, options.negative);
+        let group = (2..=MAX_GROUP)
+            .find(|group| (group + negative) % TILE == 0)
+            .expect("four sizes in a row");
+        // A language model's scores are relative to the unigram distribution, so it starts normalised.
+        let total = counts.iter().sum::<u64>() as f64;
+        let prior = |count: u64| {
+            if options.architecture == Architecture::Causal {
+                count.max(1) as f64 / total
+            } else {
+                1.0
+            }
+        };
+        let offset = |(&count, &p): (&u64, &f64)| {
+            (prior(count) / (negative as f64 * p.max(1e-30))).ln() as f32
+        };
+        let offsets = match options.objective {
+            Objective::Nce => counts.iter().zip(&noise.probabilities).map(offset).collect(),
+            _ => Vec::new(),
+        };
+        let weight = |output: usize, targets: usize| {
+            if output < group { targets as u32 >> output & 1 } else { targets.count_ones() }
+        };
+        let tile = |tile| {
+            std::array::from_fn(|targets| {
+                std::array::from_fn(|lane| weight(tile * TILE + lane, targets) as f32)
+            })
+        };
+        let weights = (0..(group + negative) / TILE).map(tile).collect();
+        Ok(Self {
+            is_softmax: options.objective == Objective::Softmax,
+            negative,
+            group,
+            noise,
+            offsets,
+            weights,
+            vocabulary_size: counts.len(),
+        })
+    }
+
+    /// A bound on the mean loss of a model that has learnt nothing.
+    pub fn initial_loss(&self) -> f64 {
+        let worst_offset =
+            self.offsets.iter().map(|&offset| f64::from(offset.abs())).fold(1.0, f64::max);
+        if self.is_softmax {
+            (self.vocabulary_size as f64).ln() + 1.0
+        } else {
+            (self.negative + 1) as f64 * worst_offset
+        }
+    }
+}
+
+/// One thread's side of the objective.
+pub struct Predictor<'a> {
+    task: &'a Task,
+    output: SharedMatrix<'a>,
+    job: &'a Job<'a>,
+    pub rng: Xoshiro256PlusPlus,
+    pub rate: f32,
+    pub loss: f64,
+    pub predictions: u64,
+    noise_words: Vec<u32>,
+    noise_used: usize,
+    softmax_scores: Vec<Grid>,
+}
+
+impl<'a> Predictor<'a> {
+    pub fn new(
+        task: &'a Task,
+        output: SharedMatrix<'a>,
+        rng: Xoshiro256PlusPlus,
+        job: &'a Job,
+    ) -> Self {
+        Self {
+            task,
+            output,
+            job,
+            rng,
+            rate: 0.0,
+            loss: 0.0,
+            predictions: 0,
+            noise_words: Vec::new(),
+            noise_used: 0,
+            softmax_scores: Vec::new(),
+        }
+    }
+
+    /// One step. Bit `j` of `predicts[i]` says that input `i` predicts target `j`. The rows of
+    /// `upcoming` targets are fetched meanwhile.
+    #[inline(never)]
+    #[simd]
+    pub fn train<S: Simd>(
+        &mut self,
+        simd: S,
+        inputs: &[Row],
+        predicts: &[u8; MAX_INPUTS],
+        targets: &[u32],
+        upcoming: &[u32],
+    ) -> Result<()> {
+        self.predictions +=
+            predicts.iter().map(|targets| u64::from(targets.count_ones())).sum::<u64>();
+        if self.task.is_softmax {
+            self.train_softmax(simd, inputs, predicts, targets);
+            return self.job.check();
+        }
+        let Task { group, negative, .. } = *self.task;
+        if self.noise_words.len() - self.noise_used < 2 * negative {
+            self.noise_words.drain(..std::mem::take(&mut self.noise_used));
+            self.job.check()?;
+            self.task.noise.draw(DRAWN_AHEAD * negative, &mut self.rng, &mut self.noise_words);
+        }
+        let (noise, next_noise) = self.noise_words[self.noise_used..].split_at(negative);
+        self.noise_used += negative;
+        // A short last group is filled with word 0, which no input predicts.
+        let word = |output: usize, targets: &[u32], noise: &[u32]| match output.checked_sub(group) {
+            Some(index) => noise[index] as usize,
+            None => *targets.get(output).unwrap_or(&0) as usize,
+        };
+
+        let (mut scores, mut loss) = (Grid::default(), S::f32s::splat(simd, 0.0));
+        for (tile, weight_rows) in self.task.weights.iter().enumerate() {
+            let outputs: [usize; TILE] = std::array::from_fn(|lane| tile * TILE + lane);
+            let words = outputs.map(|output| word(output, targets, noise));
+            let labels = Labels {
+                signs: outputs.map(|output| if output < group { 1.0 } else { -1.0 }),
+                offsets: words.map(|word| *self.task.offsets.get(word).unwrap_or(&0.0)),
+            };
+            let weights =
+                predicts.map(|targets| weight_rows[usize::from(targets) % (1 << MAX_GROUP)]);
+            let rows = words.map(|word| self.output.row(word));
+            let fetch =
+                |lane: usize| self.output.row(word(outputs[lane], upcoming, next_noise)).prefetch();
+            (0..TILE / 2).for_each(fetch);
+            kernel::score(simd, inputs, &rows, &mut scores);
+            loss += kernel::logistic(simd, inputs.len(), &mut scores, &weights, labels, self.rate);
+            (TILE / 2..TILE).for_each(fetch);
+            kernel::update(simd, inputs, &rows, &scores);
+        }
+        self.loss += f64::from(loss.reduce_sum());
+        Ok(())
+    }
+
+    #[inline(never)]
+    #[simd]
+    fn train_softmax<S: Simd>(
+        &mut self,
+        simd: S,
+        inputs: &[Row],
+        predicts: &[u8; MAX_INPUTS],
+        targets: &[u32],
+    ) {
+        let size = self.task.vocabulary_size;
+        let rows = |tile: usize| {
+            std::array::from_fn(|lane| self.output.row((tile * TILE + lane).min(size - 1)))
+        };
+        let grids = &mut self.softmax_scores;
+        grids.resize(size.div_ceil(TILE), Grid::default());
+        for (tile, grid) in grids.iter_mut().enumerate() {
+            kernel::score(simd, inputs, &rows(tile), grid);
+        }
+        let mut scores = vec![0.0; size.next_multiple_of(S::f32s::LEN)];
+        for (input, &predicted) in predicts[..inputs.len()].iter().enumerate() {
+            scores
+                .as_chunks_mut()
+                .0
+                .iter_mut()
+                .zip(&*grids)
+                .for_each(|(scores, grid)| *scores = grid[input]);
+            scores[size..].fill(f32::NEG_INFINITY);
+            let chosen = || {
+                (0..)
+                    .zip(targets)
+                    .filter(|(bit, _)| predicted >> bit & 1 != 0)
+                    .map(|(_, &word)| word as usize)
+            };
+            let chosen_scores: f32 = chosen().map(|word| scores[word]).sum();
+            let (largest, total) = exponentiate(simd, &mut scores, -60.0);
+            let count = predicted.count_ones() as f32;
+            self.loss += f64::from(count * (largest + total.ln()) - chosen_scores);
+            scores[size..].fill(0.0);
+            let scale = -self.rate * count / total;
+            scores
+                .as_chunks::<TILE>()
+                .0
+                .iter()
+                .zip(&mut *grids)
+                .for_each(|(scores, grid)| grid[input] = scores.map(|score| score * scale));
+            chosen().for_each(|word| grids[word / TILE][input][word % TILE] += self.rate);
+        }
+        for (tile, grid) in grids.iter().enumerate() {
+            kernel::update(simd, inputs, &rows(tile), grid);
+        }
+    }
+}

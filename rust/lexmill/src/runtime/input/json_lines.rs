@@ -1,0 +1,100 @@
+//! Takes one text field from each line of a JSONL file.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+
+use super::{Layout, TextFile, Texts, utf8};
+use crate::runtime::{Result, ensure, invalid};
+
+/// Whole lines of a file, not yet parsed.
+pub struct JsonLines {
+    pub(super) file: Arc<TextFile>,
+    pub(super) first_line: usize,
+    pub(super) block: Vec<u8>,
+}
+
+impl JsonLines {
+    pub(super) fn parse(self) -> Result<Texts> {
+        let Layout::Records { field } = &self.file.layout else {
+            unreachable!("made by the reader")
+        };
+        let path = self.file.path.display();
+        let mut texts =
+            Texts { joined: String::with_capacity(self.block.len()), ..Texts::default() };
+        let lines = utf8(&self.block, &self.file.path, self.first_line)?.lines();
+        for (number, line) in (self.first_line..).zip(lines) {
+            if line.trim_ascii_start().is_empty() {
+                continue;
+            }
+            let mut parser = serde_json::Deserializer::from_str(line);
+            let record = parser.deserialize_map(Record { field, text: &mut texts.joined });
+            let found = record.and_then(|found| parser.end().map(|()| found)).map_err(|error| {
+                let cause = error.to_string().replace("at line 1 column", "at column");
+                invalid!("{path}, line {number}: {cause}")
+            })?;
+            ensure!(
+                found,
+                "{path}, line {number}: no field {field:?}; name the right one with field= (--field)"
+            );
+            texts.end_text();
+        }
+        Ok(texts)
+    }
+}
+
+/// Appends the value of `field` to `text`, and says whether there was one.
+struct Record<'a> {
+    field: &'a str,
+    text: &'a mut String,
+}
+
+impl<'de> Visitor<'de> for Record<'_> {
+    type Value = bool;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("one JSON object on each line")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<bool, A::Error> {
+        let (start, mut found, mut key) = (self.text.len(), false, String::new());
+        while map.next_key_seed(Append(&mut key))?.is_some() {
+            if key == self.field {
+                self.text.truncate(start);
+                map.next_value_seed(Append(self.text))?;
+                found = true;
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+            key.clear();
+        }
+        Ok(found)
+    }
+}
+
+/// Appends a JSON string to a buffer, with no allocation of its own.
+pub(crate) struct Append<'a>(pub &'a mut String);
+
+impl<'de> DeserializeSeed<'de> for Append<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> std::result::Result<(), D::Error> {
+        // Asking for bytes lets lone surrogates through, which Python's `json` writes freely.
+        parser.deserialize_bytes(self)
+    }
+}
+
+impl Visitor<'_> for Append<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> std::result::Result<(), E> {
+        super::push_replacing_surrogates(self.0, bytes);
+        Ok(())
+    }
+}

@@ -1,0 +1,20 @@
+//! Text input: files and streams, cut into chunks that threads can share.
+
+mod json_lines;
+mod open;
+mod reader;
+mod recut;
+mod texts;
+
+pub(crate) use json_lines::Append;
+pub use json_lines::JsonLines;
+pub use open::{open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8};
+pub use reader::{Layout, TextFile, TextReader};
+pub(crate) use recut::Recut;
+pub use texts::{Chunk, Part, Texts};
+
+/// The usual size of a chunk: with its results, it stays in a core's own cache.
+pub const CHUNK_BYTES: usize = 64 << 10;
+
+/// Chunks of text, in order.
+pub type Source<'a> = &'a mut dyn Iterator<Item = super::Result<Chunk>>;

@@ -1,0 +1,85 @@
+//! Opening files: decompression, and decoding to UTF-8.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::runtime::{IoContext, Result, ensure, invalid};
+
+pub type Stream = Box<dyn Read + Send>;
+
+/// The bytes of a file, decompressed if it is gzip, bzip2, xz or zstd. `-` is standard input.
+pub fn open_bytes(path: &Path) -> Result<Stream> {
+    let file: Stream = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(path).for_path(path)?),
+    };
+    let mut reader = BufReader::new(file);
+    Ok(match reader.fill_buf().for_path(path)? {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+            Box::new(bzip2::bufread::MultiBzDecoder::new(reader))
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(reader))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            Box::new(zstd::Decoder::with_buffer(reader).for_path(path)?)
+        }
+        _ => Box::new(reader),
+    })
+}
+
+/// The text of a file, decoded as its BOM or `encoding` says. With neither, the bytes pass
+/// through unchecked: hand them to [`utf8`].
+pub fn open_text(path: &Path, encoding: Option<&str>) -> Result<Stream> {
+    let named = |label: &str| {
+        Encoding::for_label_no_replacement(label.as_bytes())
+            .ok_or_else(|| invalid!("the encoding {label:?} is not supported"))
+    };
+    let encoding = encoding.map(named).transpose()?.filter(|&found| found != encoding_rs::UTF_8);
+    let mut decoding = DecodeReaderBytesBuilder::new();
+    decoding.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
+    Ok(Box::new(decoding.build(open_bytes(path)?)))
+}
+
+/// Checks a block of a file, which starts on line `first_line`.
+pub fn utf8<'a>(bytes: &'a [u8], path: &Path, first_line: usize) -> Result<&'a str> {
+    let remedy = "if the file has another encoding, name it with encoding= (--encoding)";
+    let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
+        let line = first_line + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
+        invalid!("{}, line {line}: not UTF-8; {remedy}", path.display())
+    })?;
+    // Latin text in UTF-16 is valid UTF-8 too, and would be misread in silence.
+    ensure!(
+        first_line > 1
+            || !matches!(bytes, [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..]),
+        "{}, line 1: every other byte is zero, as in UTF-16 with no BOM; {remedy}",
+        path.display()
+    );
+    Ok(text)
+}
+
+pub fn read_to_string(path: &Path, encoding: Option<&str>) -> Result<String> {
+    let mut bytes = Vec::with_capacity(path.metadata().map_or(0, |file| file.len() as usize));
+    open_text(path, encoding)?.read_to_end(&mut bytes).for_path(path)?;
+    utf8(&bytes, path, 1)?;
+    Ok(String::from_utf8(bytes).expect("checked above"))
+}
+
+/// Appends UTF-8 in which surrogates may be encoded. Each of them becomes one U+FFFD.
+pub fn push_replacing_surrogates(text: &mut String, bytes: &[u8]) {
+    if let Ok(valid) = simdutf8::basic::from_utf8(bytes) {
+        return text.push_str(valid);
+    }
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        // A surrogate is 0xED and two more bytes, which come as three invalid chunks.
+        if chunk.invalid() == [0xed] {
+            text.push(char::REPLACEMENT_CHARACTER);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Streams a text file as chunks.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::open::{Stream, open_text, utf8};
+use super::{CHUNK_BYTES, Chunk, JsonLines, Texts};
+use crate::runtime::{IoContext, Result};
+
+/// What counts as one text in a file.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Layout {
+    /// Each line, with its line end.
+    Lines,
+    Whole,
+    /// One field of the JSON object on each line.
+    Records {
+        field: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct TextFile {
+    pub path: PathBuf,
+    pub layout: Layout,
+    pub encoding: Option<String>,
+}
+
+pub struct TextReader {
+    file: Arc<TextFile>,
+    stream: Option<Stream>,
+    /// Read, but not yet handed out.
+    pending: Vec<u8>,
+    next_line: usize,
+    mid_text: bool,
+}
+
+impl TextReader {
+    pub fn open(file: TextFile) -> Result<Self> {
+        let stream = Some(open_text(&file.path, file.encoding.as_deref())?);
+        Ok(Self {
+            file: Arc::new(file),
+            stream,
+            pending: Vec::new(),
+            next_line: 1,
+            mid_text: false,
+        })
+    }
+
+    /// The next block: whole lines if it can be, and whole characters always.
+    fn read_block(&mut self, mut stream: Stream) -> Result<Vec<u8>> {
+        let mut block = std::mem::take(&mut self.pending);
+        loop {
+            let start = block.len();
+            block.reserve(CHUNK_BYTES);
+            let read = stream.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut block);
+            if read.for_path(&self.file.path)? < CHUNK_BYTES {
+                return Ok(block);
+            }
+            let cut = match memchr::memrchr(b'\n', &block[start..]) {
+                Some(newline) => start + newline + 1,
+                None if matches!(self.file.layout, Layout::Records { .. }) => continue,
+                None => block.iter().rposition(|&byte| byte & 0xc0 != 0x80).unwrap_or(0).max(1),
+            };
+            self.pending = block.split_off(cut);
+            self.stream = Some(stream);
+            return Ok(block);
+        }
+    }
+
+    fn read_chunk(&mut self, stream: Stream) -> Result<Chunk> {
+        let block = self.read_block(stream)?;
+        let first_line = self.next_line;
+        self.next_line += memchr::memchr_iter(b'\n', &block).count();
+        let ends = match self.file.layout {
+            Layout::Lines => memchr::memchr_iter(b'\n', &block).map(|at| at + 1).collect(),
+            Layout::Whole => Vec::new(),
+            Layout::Records { .. } => {
+                return Ok(Chunk::Records(JsonLines {
+                    file: self.file.clone(),
+                    first_line,
+                    block,
+                }));
+            }
+        };
+        let joined = utf8(&block, &self.file.path, first_line)?.to_owned();
+        let mut texts = Texts { joined, ends, continues: self.mid_text };
+        self.mid_text =
+            texts.open_start() < texts.joined.len() || self.mid_text && texts.is_empty();
+        if self.stream.is_none() && (self.mid_text || self.file.layout == Layout::Whole) {
+            texts.end_text();
+        }
+        Ok(Chunk::Texts(texts))
+    }
+}
+
+impl Iterator for TextReader {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let stream = self.stream.take()?;
+        Some(self.read_chunk(stream))
+    }
+}

@@ -1,0 +1,190 @@
+//! Byte strings numbered from zero, in flat arrays that a model file stores as they are.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::memory::prefetch;
+use super::model_file::{ModelFile, ModelWriter};
+use super::{Buffer, Result, ensure};
+
+#[derive(Clone)]
+pub struct Lexicon {
+    bytes: Buffer<u8>,
+    offsets: Buffer<u64>,
+    /// Open addressing with linear probing, at most half full. A slot holds the high half of the
+    /// entry's XXH3 hash above its id + 1, or zero.
+    slots: Buffer<u64>,
+}
+
+impl Default for Lexicon {
+    fn default() -> Self {
+        Self::with_capacity(4)
+    }
+}
+
+impl Lexicon {
+    pub fn with_capacity(entries: usize) -> Self {
+        let slots = vec![0; (2 * entries + 2).next_power_of_two()];
+        Self { bytes: Buffer::default(), offsets: vec![0].into(), slots: slots.into() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The entry with this id. It is empty if there is none, so that a stored lexicon can be used
+    /// without first reading all of it.
+    #[inline]
+    pub fn get(&self, id: u32) -> &[u8] {
+        let ends = self.offsets.get(id as usize..id as usize + 2);
+        ends.and_then(|ends| self.bytes.get(ends[0] as usize..ends[1] as usize)).unwrap_or_default()
+    }
+
+    /// The entry as text, for lexicons that hold text.
+    pub fn text(&self, id: u32) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(self.get(id))
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        (0..self.len() as u32).map(|id| self.get(id))
+    }
+
+    #[inline]
+    fn tag(entry: &[u8]) -> u64 {
+        xxh3_64(entry) >> 32
+    }
+
+    /// The id of `entry`, or else the slot where it belongs.
+    #[inline]
+    fn probe(&self, entry: &[u8], tag: u64) -> std::result::Result<u32, usize> {
+        let slots = &*self.slots;
+        let mut index = tag as usize;
+        for _ in 0..slots.len() {
+            index &= slots.len() - 1;
+            let id = (slots[index] as u32).wrapping_sub(1);
+            if slots[index] == 0 {
+                break;
+            } else if slots[index] >> 32 == tag && id < self.len() as u32 && self.get(id) == entry {
+                return Ok(id);
+            }
+            index += 1;
+        }
+        Err(index & (slots.len() - 1))
+    }
+
+    #[inline]
+    pub fn find(&self, entry: &[u8]) -> Option<u32> {
+        self.probe(entry, Self::tag(entry)).ok()
+    }
+
+    /// Finds many entries, overlapping their cache misses.
+    pub fn find_all<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Vec<Option<u32>> {
+        const AHEAD: usize = 8;
+        let tags: Vec<u64> = entries.clone().map(Self::tag).collect();
+        let slots = &*self.slots;
+        let find = |(index, entry)| {
+            if let Some(&tag) = tags.get(index + AHEAD) {
+                prefetch(&slots[tag as usize & (slots.len() - 1)]);
+            }
+            self.probe(entry, tags[index]).ok()
+        };
+        entries.enumerate().map(find).collect()
+    }
+
+    /// The id of `entry`, which is added if it is new.
+    #[inline]
+    pub fn intern(&mut self, entry: &[u8]) -> u32 {
+        let tag = Self::tag(entry);
+        self.probe(entry, tag).unwrap_or_else(|slot| {
+            self.slots.to_mut()[slot] = tag << 32 | (self.len() as u64 + 1);
+            self.push_unlisted(entry)
+        })
+    }
+
+    /// Gives `entry` the next id without making it findable: for gaps and repeated entries.
+    pub fn push_unlisted(&mut self, entry: &[u8]) -> u32 {
+        self.bytes.to_mut().extend_from_slice(entry);
+        let end = self.bytes.len() as u64;
+        self.offsets.to_mut().push(end);
+        if 2 * self.len() >= self.slots.len() {
+            self.grow();
+        }
+        self.len() as u32 - 1
+    }
+
+    /// Gives `entry` the next id. If it is a repeat, the first one stays the one that is found.
+    pub fn push(&mut self, entry: &[u8]) -> u32 {
+        let next = self.len() as u32;
+        if self.intern(entry) == next { next } else { self.push_unlisted(entry) }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let mut slots = vec![0; 2 * self.slots.len()];
+        let mask = slots.len() - 1;
+        for &slot in self.slots.iter().filter(|&&slot| slot != 0) {
+            let mut index = (slot >> 32) as usize & mask;
+            while slots[index] != 0 {
+                index = (index + 1) & mask;
+            }
+            slots[index] = slot;
+        }
+        self.slots = slots.into();
+    }
+
+    pub fn write<'a>(&'a self, name: &str, writer: &mut ModelWriter<'a>) {
+        writer.vector(&format!("{name}.bytes"), &self.bytes);
+        writer.vector(&format!("{name}.offsets"), &self.offsets);
+        writer.vector(&format!("{name}.slots"), &self.slots);
+    }
+
+    pub fn read(name: &str, file: &ModelFile) -> Result<Self> {
+        let lexicon = Self {
+            bytes: file.array(&format!("{name}.bytes"))?,
+            offsets: file.array(&format!("{name}.offsets"))?,
+            slots: file.array(&format!("{name}.slots"))?,
+        };
+        ensure!(
+            lexicon.offsets.last() == Some(&(lexicon.bytes.len() as u64))
+                && lexicon.slots.len().is_power_of_two()
+                && lexicon.slots.len() > 2 * lexicon.len(),
+            "the file is damaged: the parts of {name:?} do not fit together"
+        );
+        Ok(lexicon)
+    }
+}
+
+impl<T: AsRef<[u8]>> FromIterator<T> for Lexicon {
+    fn from_iter<I: IntoIterator<Item = T>>(entries: I) -> Self {
+        let entries = entries.into_iter();
+        let mut lexicon = Self::with_capacity(entries.size_hint().0);
+        for entry in entries {
+            lexicon.push(entry.as_ref());
+        }
+        lexicon
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_keep_their_ids_as_the_table_grows() {
+        let mut lexicon = Lexicon::default();
+        let words: Vec<String> = (0..5000).map(|n| "x".repeat(n % 40) + &n.to_string()).collect();
+        for (id, word) in (0..).zip(&words).chain((0..).zip(&words)) {
+            assert_eq!(lexicon.intern(word.as_bytes()), id);
+            assert_eq!(lexicon.get(id), word.as_bytes());
+        }
+        assert_eq!(lexicon.find(b"absent"), None);
+        assert_eq!(lexicon.push(b"0"), 5000);
+        assert_eq!(lexicon.find(b"0"), Some(0));
+    }
+}

@@ -1,0 +1,158 @@
+//! Hints to the memory system: huge pages, alignment and prefetching.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::ops::{Deref, DerefMut};
+
+use super::{Result, invalid};
+
+/// The system allocator, asking for huge pages behind large blocks as NumPy does.
+///
+/// Tables that are probed at random otherwise spend much of their time on page faults and TLB
+/// misses. Install it with `#[global_allocator]`.
+pub struct HugePages;
+
+#[cfg(target_os = "linux")]
+fn advise(block: *mut u8, size: usize) -> *mut u8 {
+    const PAGE: usize = 4096;
+    if size >= 2 << 20 && !block.is_null() {
+        // Rounded outwards: advising part of a mapping would split it and defeat `mremap`.
+        let lead = block.addr() % PAGE;
+        // SAFETY: MADV_HUGEPAGE changes neither the contents nor the validity of any page, and a
+        // failure only leaves the pages small.
+        unsafe { libc::madvise(block.wrapping_sub(lead).cast(), lead + size, libc::MADV_HUGEPAGE) };
+    }
+    block
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise(block: *mut u8, _size: usize) -> *mut u8 {
+    block
+}
+
+// SAFETY: every call goes to `System` unchanged, and its block is returned unchanged.
+unsafe impl GlobalAlloc for HugePages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller upholds the same contract.
+        advise(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller upholds the same contract.
+        advise(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller upholds the same contract.
+        advise(unsafe { System.realloc(block, layout, size) }, size)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller upholds the same contract.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// Starts loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: PRFM never faults and changes no register or memory.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// Maps a whole file for reading.
+pub(crate) fn map(file: &std::fs::File) -> std::io::Result<memmap2::Mmap> {
+    // SAFETY: the mapping is sound while nobody rewrites the file in place. lexmill replaces files
+    // by renaming, which leaves mapped ones whole; the manual asks the same of users.
+    unsafe { memmap2::Mmap::map(file) }
+}
+
+pub const CACHE_LINE: usize = 64;
+
+/// A zeroed vector, or an error where a plain allocation would abort the process.
+pub fn try_zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+        let gigabytes = len as f64 * size_of::<T>() as f64 / 1e9;
+        invalid!("cannot allocate {gigabytes:.1} GB; choose a smaller model or input")
+    })
+}
+
+/// Zeroed values that start on a cache line. Pages are not touched until they are used.
+#[derive(Default)]
+pub struct Aligned<T> {
+    storage: Vec<T>,
+    start: usize,
+}
+
+impl<T: bytemuck::Zeroable> Aligned<T> {
+    pub fn zeroed(len: usize) -> Self {
+        Self::within(bytemuck::zeroed_vec(len + CACHE_LINE / size_of::<T>()), len)
+    }
+
+    pub fn try_zeroed(len: usize) -> Result<Self> {
+        Ok(Self::within(try_zeroed(len.saturating_add(CACHE_LINE / size_of::<T>()))?, len))
+    }
+
+    fn within(mut storage: Vec<T>, len: usize) -> Self {
+        let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
+        storage.truncate(start + len);
+        Self { storage, start }
+    }
+
+    /// The first `len` values, after growing if need be. For scratch space: growing forgets them.
+    #[inline]
+    pub fn scratch(&mut self, len: usize) -> &mut [T] {
+        if self.len() < len {
+            *self = Self::zeroed(len.max(2 * self.len()));
+        }
+        &mut self[..len]
+    }
+
+    /// Drops the padding of rows in place, leaving `columns` of every `stride` values.
+    pub fn into_unpadded(mut self, stride: usize, columns: usize) -> Vec<T>
+    where
+        T: Copy,
+    {
+        let rows = self.len() / stride;
+        for row in 0..rows {
+            let from = self.start + row * stride;
+            self.storage.copy_within(from..from + columns, row * columns);
+        }
+        self.storage.truncate(rows * columns);
+        self.storage.shrink_to_fit();
+        self.storage
+    }
+}
+
+impl<T: bytemuck::Pod> From<&[T]> for Aligned<T> {
+    fn from(values: &[T]) -> Self {
+        let mut aligned = Self::zeroed(values.len());
+        aligned.copy_from_slice(values);
+        aligned
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.storage[self.start..]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.storage[self.start..]
+    }
+}
