@@ -38,6 +38,7 @@ pub enum Specials<'a> {
     #[default]
     AsLoaded,
     All,
+    /// In rising order.
     Only(&'a [u32]),
 }
 
@@ -97,7 +98,7 @@ impl Matcher {
                 let token = &self.tokens[found.pattern()];
                 let (before, after) = (&text[..found.start()], &text[found.end()..]);
                 let barred = token.special
-                    && matches!(specials, Specials::Only(ids) if !ids.contains(&token.id));
+                    && matches!(specials, Specials::Only(ids) if ids.binary_search(&token.id).is_err());
                 let in_word =
                     || before.ends_with(is_word_character) || after.starts_with(is_word_character);
                 if barred || token.single_word && in_word() {

@@ -10,7 +10,7 @@ use super::encode::{EncodeOptions, Encoded};
 use crate::runtime::atomic_file::{AtomicFile, folder_of};
 use crate::runtime::input::Source;
 use crate::runtime::model_file::ModelWriter;
-use crate::runtime::{IoContext, Job, Result, ensure, memory};
+use crate::runtime::{IoContext, Job, Result, ensure, invalid, memory};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum IdWidth {
@@ -21,6 +21,12 @@ pub enum IdWidth {
 }
 
 impl IdWidth {
+    pub fn named(dtype: &str) -> Result<Self> {
+        let all = [Self::U16, Self::U32, Self::I32, Self::I64];
+        let found = all.into_iter().find(|width| width.name() == dtype);
+        found.ok_or_else(|| invalid!("dtype must be uint16, uint32, int32 or int64, not {dtype}"))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::U16 => "uint16",

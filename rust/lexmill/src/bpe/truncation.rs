@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Tokenizer;
 use super::encode::{EncodeOptions, Encoded, Encoder};
 use crate::runtime::input::{Chunk, Recut};
-use crate::runtime::{Job, Result, ensure};
+use crate::runtime::{Job, Result, ensure, invalid};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Side {
@@ -20,6 +20,19 @@ pub enum Strategy {
     LongestFirst,
     OnlyFirst,
     OnlySecond,
+}
+
+impl Strategy {
+    pub fn named(name: &str) -> Result<Self> {
+        match name {
+            "longest_first" => Ok(Self::LongestFirst),
+            "only_first" => Ok(Self::OnlyFirst),
+            "only_second" => Ok(Self::OnlySecond),
+            _ => Err(invalid!(
+                "truncation must be \"longest_first\", \"only_first\" or \"only_second\", not {name:?}"
+            )),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

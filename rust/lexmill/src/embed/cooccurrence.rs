@@ -69,7 +69,7 @@ impl DenseRow {
 }
 
 impl Cooccurrences {
-    pub fn count(corpus: &Corpus, options: WindowOptions, job: &Job) -> Result<Self> {
+    pub fn count(corpus: Corpus, options: WindowOptions, job: &Job) -> Result<Self> {
         ensure!((1..=10_000).contains(&options.window), "window must be between 1 and 10000");
         let (words, budget) = (corpus.vocabulary.len(), corpus.memory_budget);
         // A stretch and its index take 8 bytes a word.
@@ -85,7 +85,7 @@ impl Cooccurrences {
             }
             job.advance(1)?;
         }
-        drop(stretch);
+        drop((stretch, corpus));
         if runs.len() == SHARDS {
             return Ok(Self { shards: runs, words });
         }

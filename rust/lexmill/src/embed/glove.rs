@@ -8,8 +8,8 @@ use fearless_simd_macros::simd;
 use rand::seq::SliceRandom;
 use serde::Deserialize;
 
-use super::cooccurrence::{Cooccurrences, Entry, SHARDS};
-use super::corpus::Blocks;
+use super::cooccurrence::{Cooccurrences, Entry, SHARDS, WindowOptions};
+use super::corpus::{Blocks, Corpus};
 use super::hogwild::{Matrix, Row, SharedMatrix, Weights};
 use super::train::diverged;
 use crate::runtime::simd::{MAX_LANES, dispatch, exp, load, vectors};
@@ -18,6 +18,7 @@ use crate::runtime::{Job, Result, ensure, seeded_rng};
 #[derive(Clone, Debug, Deserialize)]
 pub struct GloveOptions {
     pub vector_size: usize,
+    pub window: usize,
     /// f(x) = min(1, x / x_max)^power
     pub x_max: f32,
     pub power: f32,
@@ -41,12 +42,9 @@ pub struct Glove {
 }
 
 impl Glove {
-    pub fn new(
-        options: GloveOptions,
-        counts: Cooccurrences,
-        memory_budget: usize,
-        job: &Job,
-    ) -> Result<Self> {
+    pub fn new(options: GloveOptions, corpus: Corpus, job: &Job) -> Result<Self> {
+        let (window, memory_budget) = (options.window, corpus.memory_budget);
+        let counts = Cooccurrences::count(corpus, WindowOptions { window, harmonic: true }, job)?;
         ensure!(counts.len() > 0, "no two words occur together: every sentence has at most one");
         let (size, words) = (options.vector_size, counts.words);
         let matrix = |seed| {

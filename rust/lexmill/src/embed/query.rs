@@ -40,16 +40,15 @@ pub fn top_k(scores: &[f32], scales: &[f32], k: usize, job: &Job) -> Result<Vec<
         .concat())
 }
 
-/// For each row of `members`, the sum of those rows of `matrix`, each times its entry in `scales`.
+/// For each row of `members`, the sum of those rows of `matrix`.
 pub fn sum_rows(
     members: &Ragged<u32>,
     matrix: &[f32],
     columns: usize,
-    scales: Option<&[f32]>,
     job: &Job,
 ) -> Result<Vec<f32>> {
     const ROWS_PER_SHARE: usize = 256;
-    let rows = scales.map_or(usize::MAX, <[f32]>::len).min(matrix.len() / columns.max(1));
+    let rows = matrix.len() / columns.max(1);
     ensure!(
         columns > 0 && members.values.iter().all(|&row| (row as usize) < rows),
         "a row is out of range"
@@ -58,10 +57,7 @@ pub fn sum_rows(
     job.map(sums.chunks_mut(ROWS_PER_SHARE * columns).enumerate(), |(share, sums)| {
         for (index, sum) in (share * ROWS_PER_SHARE..).zip(sums.chunks_mut(columns)) {
             for row in members[index].iter().map(|&row| row as usize) {
-                let scale = scales.map_or(1.0, |scales| scales[row]);
-                sum.iter_mut()
-                    .zip(&matrix[row * columns..])
-                    .for_each(|(sum, value)| *sum += scale * value);
+                sum.iter_mut().zip(&matrix[row * columns..]).for_each(|(sum, value)| *sum += value);
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::atomic_file::{self, AtomicFile};
 use super::{Buffer, IoContext, Result, ensure, invalid, memory};
@@ -44,14 +44,18 @@ struct Array<'a> {
 
 pub struct ModelWriter<'a> {
     kind: String,
-    settings: String,
+    settings: Value,
     arrays: Vec<Array<'a>>,
 }
 
 impl<'a> ModelWriter<'a> {
     pub fn new(kind: &str, settings: &impl Serialize) -> Self {
-        let settings = serde_json::to_string(settings).expect("settings are plain data");
-        Self { kind: kind.to_owned(), settings, arrays: Vec::new() }
+        Self { kind: kind.to_owned(), settings: json!(settings), arrays: Vec::new() }
+    }
+
+    /// Adds to the settings, which must be an object.
+    pub fn setting(&mut self, name: &str, value: &impl Serialize) {
+        self.settings[name] = json!(value);
     }
 
     pub fn vector<T: Element>(&mut self, name: &str, values: &'a [T]) {
@@ -70,8 +74,8 @@ impl<'a> ModelWriter<'a> {
     /// Written here because the library's writer orders the metadata at random, and equal models
     /// should give equal bytes.
     fn header(&self) -> Vec<u8> {
-        let version = FORMAT_VERSION.to_string();
-        let metadata = json!({VERSION_KEY: version, "kind": self.kind, "settings": self.settings});
+        let (version, settings) = (FORMAT_VERSION.to_string(), self.settings.to_string());
+        let metadata = json!({VERSION_KEY: version, "kind": self.kind, "settings": settings});
         let mut header = json!({"__metadata__": metadata});
         let mut end = 0;
         for Array { name, dtype, shape, bytes } in &self.arrays {
@@ -157,6 +161,11 @@ impl ModelFile {
         ensure!(found == kind, "the file holds a {found}, not a {kind}; use {found}.load");
         serde_json::from_str(self.metadata("settings")?)
             .map_err(|error| invalid!("the file is damaged: {error}"))
+    }
+
+    pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let settings: Value = self.settings(self.kind()?)?;
+        T::deserialize(&settings[name]).map_err(|error| invalid!("the file is damaged: {error}"))
     }
 
     /// Every array's name, type, shape and place in the file.

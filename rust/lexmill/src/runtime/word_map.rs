@@ -70,6 +70,11 @@ impl<V> Default for WordMap<V> {
 }
 
 impl<V> WordMap<V> {
+    pub fn with_capacity(words: usize) -> Self {
+        let short = HashMap::with_capacity_and_hasher(words, RandomState::default());
+        Self { short, long: HashMap::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.short.len() + self.long.len()
     }
@@ -95,11 +100,6 @@ impl<V> WordMap<V> {
             visit(&bytes[..usize::from(bytes[15])], value);
         }
         self.long.iter().for_each(|(word, value)| visit(word, value));
-    }
-
-    pub fn clear(&mut self) {
-        self.short.clear();
-        self.long.clear();
     }
 }
 

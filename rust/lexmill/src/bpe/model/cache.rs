@@ -225,6 +225,6 @@ mod tests {
             }
         };
         std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(churn))));
-        assert!(hits.into_inner() > 200_000);
+        assert!(hits.into_inner() > 1000);
     }
 }

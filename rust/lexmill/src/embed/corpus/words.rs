@@ -9,7 +9,7 @@ use regex_syntax::is_word_character;
 
 use crate::Result;
 use crate::embed::{Phrases, item_key};
-use crate::runtime::input::{Chunk, Recut, Texts};
+use crate::runtime::input::{Chunk, Recut, Texts, Unit};
 use crate::runtime::simd::dispatch;
 
 /// One unit of work from a corpus.
@@ -166,11 +166,16 @@ fn find_words<S: Simd>(simd: S, text: &[u8], words: &mut Vec<Range<usize>>) {
 }
 
 impl Sentences {
-    /// Chunks of text as sentences, with a long line cut only between words.
-    pub fn from_text<'a>(
-        source: impl Iterator<Item = Result<Chunk>> + 'a,
-    ) -> impl Iterator<Item = Result<Self>> + 'a {
-        let last_space = |text: &str| text.rfind(is_space).filter(|&at| at > 0);
-        Recut::new(source, last_space).map(|chunk| chunk.map(Self::Text))
+    /// Moves the ends of units so that a long line is cut only between words.
+    pub fn cut_between_words(
+        source: impl Iterator<Item = Result<Self>>,
+    ) -> impl Iterator<Item = Result<Self>> {
+        Recut::new(source, |text| text.rfind(is_space).filter(|&at| at > 0))
+    }
+}
+
+impl Unit for Sentences {
+    fn texts(&mut self) -> Option<&mut Texts> {
+        if let Self::Text(chunk) = self { chunk.texts() } else { None }
     }
 }

@@ -86,8 +86,7 @@ impl TextReader {
         };
         let joined = utf8(&block, &self.file.path, first_line)?.to_owned();
         let mut texts = Texts { joined, ends, continues: self.mid_text };
-        self.mid_text =
-            texts.open_start() < texts.joined.len() || self.mid_text && texts.is_empty();
+        self.mid_text = texts.is_open();
         if self.stream.is_none() && (self.mid_text || self.file.layout == Layout::Whole) {
             texts.end_text();
         }

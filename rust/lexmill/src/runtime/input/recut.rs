@@ -3,6 +3,17 @@
 use super::{CHUNK_BYTES, Chunk, Texts};
 use crate::Result;
 
+/// A unit of work, which may hold plain texts.
+pub(crate) trait Unit {
+    fn texts(&mut self) -> Option<&mut Texts>;
+}
+
+impl Unit for Chunk {
+    fn texts(&mut self) -> Option<&mut Texts> {
+        if let Self::Texts(texts) = self { Some(texts) } else { None }
+    }
+}
+
 /// Sources cut a long text wherever a chunk is full. This holds back what follows the last
 /// harmless cut, so that each part can be processed alone.
 pub(crate) struct Recut<I, F> {
@@ -17,38 +28,37 @@ impl<I, F: Fn(&str) -> Option<usize>> Recut<I, F> {
         Self { source, last_cut, held: Texts::default() }
     }
 
-    fn join_held(&mut self, texts: Texts) -> Texts {
-        if self.held.is_empty() {
-            return texts;
+    fn join_held(&mut self, texts: &mut Texts) {
+        if !self.held.is_empty() {
+            let rest = std::mem::replace(texts, std::mem::take(&mut self.held));
+            texts.ends.extend(rest.ends.iter().map(|end| texts.joined.len() + end));
+            texts.joined.push_str(&rest.joined);
         }
-        let mut whole = std::mem::take(&mut self.held);
-        whole.ends.extend(texts.ends.iter().map(|end| whole.joined.len() + end));
-        whole.joined.push_str(&texts.joined);
-        whole
     }
 }
 
-impl<I: Iterator<Item = Result<Chunk>>, F: Fn(&str) -> Option<usize>> Iterator for Recut<I, F> {
-    type Item = Result<Chunk>;
+impl<T: Unit, I: Iterator<Item = Result<T>>, F: Fn(&str) -> Option<usize>> Iterator
+    for Recut<I, F>
+{
+    type Item = Result<T>;
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let mut texts = match self.source.next()? {
-                Ok(Chunk::Texts(texts)) => self.join_held(texts),
-                other => return Some(other),
-            };
+            let mut unit = self.source.next()?;
+            let Some(texts) = unit.as_mut().ok().and_then(T::texts) else { return Some(unit) };
+            self.join_held(texts);
             let open = texts.open_start();
             // Looking back no further than one chunk keeps a text without cuts linear.
             let recent = texts.joined.len().saturating_sub(CHUNK_BYTES).max(open);
             let from = (recent..).find(|&at| texts.joined.is_char_boundary(at))?;
             let cut = (self.last_cut)(&texts.joined[from..]).map_or(open, |cut| from + cut);
             if cut == 0 && texts.ends.is_empty() {
-                self.held = texts;
+                self.held = std::mem::take(texts);
                 continue;
             }
             let joined = texts.joined.split_off(cut);
             self.held = Texts { joined, ends: Vec::new(), continues: cut > open };
-            return Some(Ok(Chunk::Texts(texts)));
+            return Some(unit);
         }
     }
 }

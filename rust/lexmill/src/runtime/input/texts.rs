@@ -55,6 +55,11 @@ impl Texts {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    /// Whether the next chunk continues the last text.
+    pub fn is_open(&self) -> bool {
+        self.open_start() < self.joined.len() || self.continues && self.is_empty()
+    }
+
     /// Where the unfinished text starts.
     pub(super) fn open_start(&self) -> usize {
         self.ends.last().copied().unwrap_or(0)

@@ -1,0 +1,59 @@
+"""The arguments of `Tokenizer.encode_padded`, checked and put as the engine takes them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+from .. import _sources
+
+Side = Literal["left", "right"]
+Strategy = Literal["longest_first", "only_first", "only_second"]
+_IS_LEFT = {"left": True, "right": False}
+_LARGEST = 2**31
+
+
+def layout(
+    max_length: int | None,
+    truncation: Strategy,
+    truncation_side: Side,
+    stride: int | None,
+    padding: str,
+    padding_side: Side,
+    multiple: int | None,
+    pad_id: int | None,
+) -> tuple[tuple[Any, ...] | None, tuple[Any, ...]]:
+    if truncation_side not in _IS_LEFT or padding_side not in _IS_LEFT:
+        raise ValueError('truncation_side and padding_side must be "left" or "right"')
+    # transformers' `padding=True` and `truncation=True` mean what the defaults here do.
+    if padding not in ("longest", "max_length", True):
+        raise ValueError(f'padding must be "longest" or "max_length", not {padding!r}')
+    if max_length is None and (padding == "max_length" or stride is not None):
+        raise ValueError('padding="max_length" and stride= need max_length=')
+    for value in (max_length, stride, multiple, pad_id):
+        if value is not None and not 0 <= value < _LARGEST:
+            raise ValueError(
+                f"max_length, stride, pad_to_multiple_of and pad_id must be between 0 and "
+                f"{_LARGEST - 1}, not {value}"
+            )
+    width = max_length if padding == "max_length" else 0
+    filling = (pad_id, _IS_LEFT[padding_side], width, multiple or 1)
+    if max_length is None:
+        return None, filling
+    strategy = {"True": "longest_first"}.get(str(truncation), str(truncation))
+    return (max_length, strategy, _IS_LEFT[truncation_side], stride), filling
+
+
+def readable(texts: Iterable[Any]) -> Callable[[list[int] | None], Iterable[Any]]:
+    """A function that gives all the texts, or again those of which more is needed."""
+    if type(texts) is not list:
+        _sources.data_parts(texts)
+        if (column := _sources.arrow_column(texts)) is not None:
+            return lambda rows: _sources.data_parts(column if rows is None else column.take(rows))
+    items = texts if type(texts) is list else list(texts)
+    return lambda rows: (items if rows is None else [items[row] for row in rows],)
+
+
+def word_lengths(sentences: Sequence[Any]) -> list[int]:
+    for index, sentence in enumerate(sentences):
+        if isinstance(sentence, str | bytes):
+            raise TypeError(f"with is_split_into_words, text {index} must be a list of words")
+    return list(map(len, sentences))

@@ -1,0 +1,102 @@
+"""Files of labelled tokens: plain columns, and CoNLL-U."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _native, _sources
+from .._types import Path
+
+UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+Column = int | str
+
+
+def _index(column: Column, count: int, is_universal: bool) -> int:
+    if isinstance(column, str) and is_universal and column.lower() in UNIVERSAL:
+        return UNIVERSAL.index(column.lower())
+    if isinstance(column, str) or not -count <= column < count:
+        names = f": {', '.join(UNIVERSAL)}" if is_universal else ", numbered from 0"
+        raise ValueError(f"there is no column {column!r}; there are {count}{names}")
+    return column % count
+
+
+def read_conll(
+    path: Path,
+    *,
+    columns: Sequence[Column] | None = None,
+    label: Column | None = "auto",
+    encoding: str | None = None,
+) -> tuple[list[list[Any]], list[list[str]]]:
+    """The sentences of a file, and their labels. A token is a word, or a tuple of columns.
+
+    From plain columns, the label is the last, and a token is those before it. From CoNLL-U, the
+    token is "form" and the label "upos"; multiword tokens and empty nodes are passed over. With
+    `label=None` the file has no labels, and their lists are empty.
+    """
+
+    def choose(count: int, is_universal: bool) -> tuple[list[int], int | None]:
+        target = None
+        try:
+            if label is not None:
+                default = "upos" if is_universal else -1
+                target = _index(default if label == "auto" else label, count, is_universal)
+            wanted = columns or (["form"] if is_universal else range(count)[:target])
+            chosen = [_index(column, count, is_universal) for column in wanted]
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        if not chosen:
+            raise ValueError(
+                f"{path}: expected a word and then a label on each line, with a tab or spaces "
+                "between them; for a file with no labels, pass label=None"
+            )
+        if target in chosen:
+            raise ValueError(f"column {target} is the label, so it cannot be part of the tokens")
+        return chosen, target
+
+    if isinstance(columns, str | int):
+        columns = [columns]
+    return _native.read_conll(path, _sources.encoding_label(encoding), choose)
+
+
+def format_conll(
+    sentences: Iterable[Sequence[Any]],
+    labels: Sequence[Iterable[Sequence[Any]]],
+    universal_label: Column | None = None,
+) -> str:
+    """Tab-separated rows, with a column for each of `labels`; or CoNLL-U, given the label's column."""
+    blocks = []
+    for number, (tokens, *own) in enumerate(zip(sentences, *labels, strict=True)):
+        if any(isinstance(part, str) for part in (tokens, *own)):
+            raise TypeError(f"sentence {number} and its labels must be lists, not str")
+        if any(len(part) != len(tokens) for part in own):
+            raise ValueError(f"sentence {number} has {len(tokens)} tokens but {len(own[0])} labels")
+        if not len(tokens):
+            continue
+        cells: list[Any] = [tokens] if isinstance(tokens[0], str) else [*zip(*tokens, strict=True)]
+        cells += [list(map(str, part)) for part in own]
+        if universal_label is not None:
+            given = {1: cells[0], _index(universal_label, 10, True): cells[-1] if own else None}
+            given[0] = list(map(str, range(1, len(tokens) + 1)))
+            cells = [given.get(at) or ["_"] * len(tokens) for at in range(len(UNIVERSAL))]
+        flat = list(itertools.chain.from_iterable(cells))
+        if any(mark in "".join(flat) for mark in "\t\r\n") or not all(map(str.strip, flat)):
+            raise ValueError(f"sentence {number} has a blank cell, or one with a tab or line end")
+        blocks.append("\n".join(map("\t".join, zip(*cells, strict=True))) + "\n\n")
+    return "".join(blocks)
+
+
+def write_conll(
+    path: Path,
+    sentences: Iterable[Sequence[Any]],
+    labels: Iterable[Sequence[Any]] | None = None,
+    *,
+    label: Column = "upos",
+) -> None:
+    """Writes tab-separated columns, or CoNLL-U to a .conllu path, with the labels under `label`."""
+    is_universal = _sources.content_suffix(path) == ".conllu"
+    text = format_conll(
+        sentences, [] if labels is None else [labels], label if is_universal else None
+    )
+    _native.save_bytes(path, np.frombuffer(text.encode(), np.uint8))

@@ -1,0 +1,36 @@
+"""The generative baseline."""
+
+from typing import TYPE_CHECKING
+
+from .. import _native
+from .._model_file import to_json
+from .tagger import PartialLabels, Sentences, Tagger, TrainingData
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class HMM(Tagger):
+    """A first-order hidden Markov model over words, which scores unknown ones by their suffixes."""
+
+    #: Added to the count of every transition.
+    smoothing: float = 0.1
+    #: The longest suffix, in characters.
+    max_suffix: int = 5
+    #: Words that occur at most this often stand in for the unknown ones.
+    rare_count: int = 10
+
+    _ranges = {"smoothing": (1e-12, 1e12), "max_suffix": (0, 100), "rare_count": (0, 2**62)}
+
+    def fit(self, X: Sentences, y: PartialLabels) -> "Self":
+        """Counts sentences of words, or of tuples that start with the word, and their labels."""
+        self._check_values()
+        data = TrainingData(X, y)
+        self._constraints(data.classes, data.scheme)
+        with self._job() as job:
+            settings = to_json(self._saved_params())
+            engine = _native.train_hmm(
+                data.sentences, data.labels, len(data.classes), settings, job
+            )
+        self._adopt(engine, data.classes, data.scheme, data.columns)
+        return self

@@ -1,0 +1,125 @@
+"""Span labels such as B-PER: which scheme they follow, what it forbids, and the spans they mark."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._types import Array, Floats, Integers
+
+Label: TypeAlias = str | int
+Scheme = Literal["BIO", "BIOES", "IOB1"]
+#: A transition. None stands for the start of a sentence on the left, and for its end on the right.
+Pair: TypeAlias = tuple[Label | None, Label | None]
+
+OUTSIDE, BEGIN, INSIDE, END, SINGLE = range(5)
+_ROLES = {"O": OUTSIDE, "B": BEGIN, "I": INSIDE, "E": END, "S": SINGLE}
+_ROLES |= {"M": INSIDE, "L": END, "U": SINGLE}
+_NAMES: dict[str, Scheme] = {"BIO": "BIO", "IOB2": "BIO", "IOB1": "IOB1"}
+_NAMES |= dict.fromkeys(["BIOES", "IOBES", "BILOU", "BMES"], "BIOES")
+
+
+class Constraints(NamedTuple):
+    """Scores to add: 0 where a transition, first label or last label is allowed, else -inf."""
+
+    transitions: Floats
+    start: Floats
+    end: Floats
+
+
+class Spans(NamedTuple):
+    """Places in the flat row of all tokens. `last` is inclusive."""
+
+    first: Integers
+    last: Integers
+    kind: Integers
+
+
+def scheme_named(name: str) -> Scheme:
+    if (scheme := _NAMES.get(str(name).upper())) is None:
+        raise ValueError(f'scheme must be "BIO", "BIOES" or "IOB1", not {name!r}')
+    return scheme
+
+
+class SpanLabels:
+    """The role and the kind of each label. Index -1 is a label outside every span."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        parts = [str(label).partition("-") for label in labels]
+        self.kind_names = list(dict.fromkeys(kind for role, _, kind in parts if role != "O"))
+        numbers = {name: number for number, name in enumerate(self.kind_names)}
+        self.roles = np.array([_ROLES.get(role, OUTSIDE) for role, _, _ in parts] + [OUTSIDE])
+        self.kinds = np.array([numbers.get(kind, -1) for _, _, kind in parts] + [-1])
+        self.kinds[self.roles == OUTSIDE] = -1
+        # Bare letters could be any classes, so they count only in the usual sets.
+        is_bare = set(labels) in ({*"BIO"}, {*"BI"}, {*"BMES"}, {*"BIES"}, {*"BIOES"})
+        self.are_spans = is_bare or (
+            bool(self.kind_names)
+            and all(role in _ROLES and (kind or role == "O") for role, _, kind in parts)
+        )
+
+    def _with_previous(self, ids: Array, offsets: Integers) -> tuple[Array, Array, Array]:
+        """Each token's role, the role before it, and whether the two are of one kind."""
+        before = np.concatenate([[-1], ids])
+        before[offsets] = -1
+        before = before[:-1]
+        return self.roles[ids], self.roles[before], self.kinds[ids] == self.kinds[before]
+
+    def infer_scheme(self, ids: Integers, offsets: Integers) -> Scheme | None:
+        """The scheme that these labels follow, a few slips aside. -1 is an unknown label."""
+        if not self.are_spans:
+            return None
+        role, _, is_same = self._with_previous(ids, offsets)
+        if {END, SINGLE} & set(self.roles):
+            return "BIOES" if {BEGIN, SINGLE} & set(self.roles) else None
+        follows_unknown = np.roll(ids, 1) < 0
+        opens = role[~is_same & ~follows_unknown]
+        return "IOB1" if (opens == INSIDE).sum() > (opens == BEGIN).sum() else "BIO"
+
+    def spans(self, ids: Array, offsets: Integers, strict: Scheme | None = None) -> Spans:
+        """The spans, read leniently as conlleval does, or only those that `strict` allows."""
+        role, before, is_same = self._with_previous(ids, offsets)
+        opens = np.isin(role, (BEGIN, SINGLE)) | np.isin(before, (END, SINGLE)) | ~is_same
+        is_stray = (role == BEGIN) & ~is_same & (strict == "IOB1")
+        opens[1:] |= is_stray[:-1]
+        is_within = role != OUTSIDE
+        first = np.flatnonzero(is_within & opens)
+        last = np.flatnonzero(is_within & np.append(opens[1:] | ~is_within[1:], True)[: len(role)])
+        if strict == "BIO":
+            is_valid = role[first] == BEGIN
+        elif strict == "BIOES":
+            is_valid = (role[first] == SINGLE) | ((role[first] == BEGIN) & (role[last] == END))
+        else:
+            # As in seqeval, a B that a stray B follows has no proper end.
+            is_cut = np.append(is_stray & (before == BEGIN), False)[last + 1]
+            is_valid = ~is_stray[first] & ~is_cut
+        return Spans(first[is_valid], last[is_valid], self.kinds[ids[first[is_valid]]])
+
+    def allowed(self, scheme: Scheme) -> Array:
+        """`[from, to]`, with the sentence boundary as the last label."""
+        before, role = self.roles[:, None], self.roles[None, :]
+        is_same = self.kinds[:, None] == self.kinds[None, :]
+        if scheme == "BIOES":
+            is_open, continues = np.isin(before, (BEGIN, INSIDE)), np.isin(role, (INSIDE, END))
+            return np.where(is_open, continues & is_same, ~continues)
+        allowed: Array = is_same | (role != (INSIDE if scheme == "BIO" else BEGIN))
+        return allowed
+
+
+def constraints(
+    labels: Sequence[Label], scheme: str | None = None, forbidden: Iterable[Pair] = ()
+) -> Constraints:
+    """What a scheme ("BIO", "BIOES" or "IOB1") and some `forbidden` pairs leave allowed.
+
+    In a pair, None is the start of a sentence on the left, and its end on the right.
+    """
+    allowed = np.ones((len(labels) + 1,) * 2, bool)
+    if scheme is not None:
+        allowed &= SpanLabels(labels).allowed(scheme_named(scheme))
+    index = {label: number for number, label in enumerate([*labels, None])}
+    for pair in forbidden:
+        if isinstance(pair, str) or len(pair) != 2 or not all(label in index for label in pair):
+            raise ValueError(f"{pair!r} is not a pair of labels or None; the labels are {labels}")
+        allowed[index[pair[0]], index[pair[1]]] = False
+    scores = np.where(allowed, np.float32(0), np.float32("-inf"))
+    return Constraints(scores[:-1, :-1].copy(), scores[-1, :-1].copy(), scores[:-1, -1].copy())

@@ -1,0 +1,43 @@
+"""Divides raw text into sentences of tokens, roughly as the usual treebanks do."""
+
+import functools
+import itertools
+import re
+
+import numpy as np
+
+from .._types import Integers
+
+# `\w` leaves out combining marks, without which many scripts would fall apart.
+_WORD = r"[\w\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff]"
+_TOKEN = rf"""(
+    (?:https?://|www\.)[^\s<>"]*[^\s<>".,;:!?')\]]
+  | [\w.+-]{{1,64}}@\w[\w-]*(?:\.[\w-]+)+
+  | (?:[^\W\d]\.){{2,}} | (?:Mrs?|Ms|Dr|Prof|Sra?|St|Jr|Inc|Ltd|Corp|Co|vs|[A-HJ-Z])\.(?=\s)
+  | \d+(?:[.,:/]\d+)+
+  | {_WORD}{{1,20}}?(?=n['’]t\b) | n['’]t\b | (?<=\w)['’](?:s|re|ve|ll|d|m)\b
+  | [\#@]?{_WORD}+(?:(?:-|&|['’](?!(?:s|re|ve|ll|d|m)\b)){_WORD}+)*
+  | \.{{2,}} | -{{2,}} | [!?]+ | \S
+)"""
+#: After a full stop, and any closing marks, that no lower-case word follows; or at a blank line.
+_SENTENCE_END = r"""[.!?。…]["'”’)\]]*(?=\s+[^\sa-z])|\n[ \t\r]*(?=\n)"""
+
+
+@functools.cache
+def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return re.compile(_TOKEN, re.VERBOSE), re.compile(_SENTENCE_END)
+
+
+def split_text(text: str) -> tuple[list[list[str]], Integers]:
+    """The sentences, and the start and end of each token among the characters."""
+    token, sentence_end = _patterns()
+    parts = token.split(text)
+    words = parts[1::2]
+    spans = np.cumsum(np.fromiter(map(len, parts), np.int64))[:-1].reshape(-1, 2)
+    cuts = {0, len(words)}
+    for found in sentence_end.finditer(text):
+        after = int(np.searchsorted(spans[:, 0], found.start(), side="right"))
+        # The stop of an abbreviation is part of its token.
+        if after and not (words[after - 1][0].isalnum() and found[0][0] == "."):
+            cuts.add(int(np.searchsorted(spans[:, 0], found.end())))
+    return [words[start:end] for start, end in itertools.pairwise(sorted(cuts))], spans

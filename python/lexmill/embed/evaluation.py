@@ -1,0 +1,146 @@
+"""Analogy and word-similarity test sets, scored as gensim scores them."""
+
+import csv
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._job import Job
+from .._sources import read_text
+from .._types import Array, Path
+from .search import nearest, unit
+
+if TYPE_CHECKING:
+    from .keyed_vectors import KeyedVectors
+
+Sections = list[tuple[str, list[list[str]]]]
+
+
+class Correlation(NamedTuple):
+    statistic: float
+    #: Two-sided, by Fisher's transformation.
+    pvalue: float
+
+
+class PairScores(NamedTuple):
+    pearson: Correlation
+    spearman: Correlation
+    oov_percent: float
+
+
+class Words:
+    """The first keys of some vectors. If case is ignored, the most frequent spelling counts."""
+
+    def __init__(self, vectors: "KeyedVectors", limit: int, ignores_case: bool) -> None:
+        self.fold = str.upper if ignores_case else str
+        self.vectors, self.scales = vectors.vectors[:limit], vectors._scales[:limit]
+        self.names = [self.fold(str(vectors._keys[row])) for row in range(len(self.vectors))]
+        self.rows = dict(zip(self.names[::-1], range(len(self.names))[::-1], strict=True))
+
+
+def _rows(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+    lines = enumerate(read_text(path, encoding).splitlines(), 1)
+    return ((number, line.strip()) for number, line in lines if line.strip(" \t\xa0,;"))
+
+
+def read_analogies(path: Path, encoding: str | None) -> Sections:
+    sections: Sections = []
+    for number, line in _rows(path, encoding):
+        if line.startswith(":"):
+            sections.append((line.lstrip(": \t"), []))
+        elif line.startswith("#"):
+            continue
+        elif len(words := line.split()) == 4:
+            sections = sections or [("", [])]
+            sections[-1][1].append(words)
+        else:
+            raise ValueError(f'{path}, line {number}: expected four words, or ": section"')
+    return sections
+
+
+def score_analogies(
+    words: Words, sections: Sections, counts_unknown: bool, job: Job
+) -> tuple[float, list[dict[str, Any]]]:
+    """a is to b as c is to the word nearest to b − a + c, other than those three."""
+    results: list[dict[str, Any]] = []
+    asked, rows = [], []
+    for name, questions in sections:
+        results.append({"section": name, "correct": [], "incorrect": []})
+        for question in (tuple(map(words.fold, question)) for question in questions):
+            found = list(map(words.rows.get, question))
+            if None not in found:
+                asked.append((results[-1], question))
+                rows.append(found)
+            elif counts_unknown:
+                results[-1]["incorrect"].append(question)
+    if not asked:
+        raise ValueError("no question has all four of its words among the vectors")
+    given, expected = np.array(rows)[:, :3], np.array(rows)[:, 3]
+    a, b, c = (unit(words.vectors[column]) for column in given.T)
+    best, _ = nearest(unit(b - a + c), words.vectors, words.scales, 5, given, job)
+    # Other spellings of the three are passed over too.
+    best = np.array([words.rows[name] for name in words.names])[best]
+    is_allowed = (best[:, :, None] != given[:, None, :]).all(axis=2)
+    answers = best[np.arange(len(best)), is_allowed.argmax(axis=1)]
+    for (result, question), is_right in zip(asked, (answers == expected).tolist(), strict=True):
+        result["correct" if is_right else "incorrect"].append(question)
+    total = {
+        verdict: [question for result in results for question in result[verdict]]
+        for verdict in ("correct", "incorrect")
+    }
+    accuracy = len(total["correct"]) / sum(map(len, total.values()))
+    return accuracy, [*results, {"section": "Total accuracy", **total}]
+
+
+def read_pairs(
+    path: Path, delimiter: str | None, encoding: str | None
+) -> list[tuple[str, str, float]]:
+    """Rows of two words and a score. Comments and one header row are passed over."""
+    pairs: list[tuple[str, str, float]] = []
+    lines = [row for row in _rows(path, encoding) if not row[1].startswith("#")]
+    for index, (number, line) in enumerate(lines):
+        mark = delimiter or next((mark for mark in "\t;," if line.count(mark) >= 2), None)
+        fields = next(csv.reader([line], delimiter=mark)) if mark else line.split()
+        try:
+            first, second, score = filter(None, map(str.strip, fields))
+            if not math.isfinite(value := float(score.replace(",", "."))):
+                raise ValueError(score)
+            pairs.append((first, second, value))
+        except ValueError:
+            if index > 0 or fields[-1].strip()[:1].isdigit():
+                raise ValueError(f"{path}, line {number}: expected two words and a score") from None
+    return pairs
+
+
+def score_pairs(
+    words: Words, pairs: list[tuple[str, str, float]], counts_unknown: bool
+) -> PairScores:
+    found = [[words.rows.get(words.fold(word), -1) for word in pair[:2]] for pair in pairs]
+    rows, gold = np.array(found, np.int64).reshape(-1, 2), np.array([pair[2] for pair in pairs])
+    is_known = (rows >= 0).all(axis=1)
+    if is_known.sum() < 2:
+        raise ValueError("fewer than two pairs have both of their words among the vectors")
+    first, second = (unit(words.vectors[column]) for column in rows.T)
+    cosines = (first * second).sum(axis=1) * is_known
+    scored = is_known | counts_unknown
+    gold, cosines = gold[scored], cosines[scored]
+    return PairScores(
+        _correlation(gold, cosines),
+        _correlation(_ranks(gold), _ranks(cosines)),
+        100 * float(1 - is_known.mean()),
+    )
+
+
+def _ranks(values: Array) -> Array:
+    """Equal values share the mean of their ranks."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks: Array = np.cumsum(counts) - (counts - 1) / 2
+    return ranks[inverse]
+
+
+def _correlation(first: Array, second: Array) -> Correlation:
+    r = float(np.corrcoef(first, second)[0, 1])
+    z = math.atanh(min(abs(r), 1 - 1e-16)) * math.sqrt(max(len(first) - 3, 0))
+    return Correlation(r, math.erfc(z / math.sqrt(2)))

@@ -1,0 +1,201 @@
+"""The life of a model that is trained by epochs: starting, checkpoints, resuming and going on."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _figures, _native, _sources
+from .._job import Job
+from .._model_file import Entries, Stored
+from .._types import Floats, Integers, Path, Source
+from .keyed_vectors import KeyedVectors
+from .reading import CorpusModel, Counts, Files
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from typing_extensions import Self, Unpack
+
+#: Called with the model after each epoch. Returning True stops the run.
+Callback = Callable[[Any], object]
+INPUT, OUTPUT = 0, 1
+WHOLE_EPOCH = (0.0, 1.0)
+
+
+class IterativeModel(CorpusModel):
+    """After `fit`, `wv` holds the vectors and `losses` the mean loss of each epoch."""
+
+    epochs: int = 5
+    #: The learning rate at the start.
+    alpha: float = 0.05
+
+    _ranges = CorpusModel._ranges | {
+        "epochs": (1, 10**6),
+        "alpha": (1e-12, 1e30),
+        "window": (1, 2**31),
+    }
+    _fitted = ("wv", "losses", "epochs_done", "output_vectors")
+
+    if TYPE_CHECKING:
+
+        def __post_init__(self) -> None:
+            self.wv: KeyedVectors
+            self.losses: list[float]
+            self.epochs_done: int
+
+    def fit(
+        self,
+        source: Source | None = None,
+        *,
+        initial: KeyedVectors | None = None,
+        callback: Callback | None = None,
+        checkpoint: Path | None = None,
+        **files: "Unpack[Files]",
+    ) -> "Self":
+        """Trains from the start, on a file, a folder, `files=` or an iterable that is read once.
+
+        Words that `initial` has start from those vectors. After each epoch the model is saved to
+        `checkpoint` and passed to `callback`, which stops the run by returning True.
+        """
+        if initial is not None and initial.vector_size != self.vector_size:
+            raise ValueError(
+                f"the initial vectors have {initial.vector_size} dimensions; "
+                f"set vector_size={initial.vector_size}"
+            )
+        return self._train(source, files, "fresh", callback, checkpoint, initial)
+
+    def partial_fit(
+        self,
+        source: Source | None = None,
+        *,
+        callback: Callback | None = None,
+        checkpoint: Path | None = None,
+        **files: "Unpack[Files]",
+    ) -> "Self":
+        """Goes on for `epochs` more epochs on new text. Its new words join the vocabulary."""
+        start = "more" if self.__sklearn_is_fitted__() else "fresh"
+        return self._train(source, files, start, callback, checkpoint)
+
+    def resume(
+        self,
+        source: Source | None = None,
+        *,
+        callback: Callback | None = None,
+        checkpoint: Path | None = None,
+        **files: "Unpack[Files]",
+    ) -> "Self":
+        """Finishes a run that was stopped, or loaded from its checkpoint, on the same corpus."""
+        if self.epochs_done >= self.epochs:
+            return self
+        return self._train(source, files, "resumed", callback, checkpoint)
+
+    def plot_loss(self, *, ax: "Axes | None" = None, path: Path | None = None) -> "Axes":
+        """Draws `losses`, and saves the picture if given a path."""
+        return _figures.losses(self.losses, "epoch", ax, path)
+
+    def _train(
+        self,
+        source: Source | None,
+        files: Files,
+        start: str,
+        callback: Callback | None,
+        checkpoint: Path | None,
+        initial: KeyedVectors | None = None,
+    ) -> "Self":
+        is_fresh = start == "fresh"
+        if not is_fresh and self.wv.vector_size != self.vector_size:
+            raise ValueError("vector_size has changed since training; use fit to start afresh")
+        if checkpoint is not None:
+            inputs = _sources.corpus_files(source, files.get("files"))
+            _sources.refuse_overwrite(checkpoint, inputs)
+            files = {**files, "files": inputs} if "files" in files else files
+        with self._job() as job:
+            corpus = self._read_units(_sources.corpus_parts(source, **files), job)
+            vocabulary = self._select(corpus.counts(), None if is_fresh else self._units())
+            keys, counts = vocabulary[0], vocabulary[1].copy()
+            if start == "resumed":
+                if len(keys) != len(self.wv) or (counts > self.wv.counts).any():
+                    raise ValueError("resume needs the same corpus; for new text use partial_fit")
+                counts = np.array(self.wv.counts)
+            elif not is_fresh:
+                counts[: len(self.wv)] += self.wv.counts
+            trainer = self._trainer(corpus, vocabulary, job)
+            if not is_fresh:
+                self._put_weights(trainer, keys)
+            elif initial is not None:
+                self._put_initial(trainer, keys, initial, job)
+            losses = [] if is_fresh else list(self.losses)
+            for epoch in range(self.epochs_done if start == "resumed" else 0, self.epochs):
+                loss, predictions = trainer.train(epoch, WHOLE_EPOCH, job)
+                losses.append(loss / max(predictions, 1))
+                if epoch + 1 == self.epochs:
+                    matrices = trainer.finish()
+                elif callback or checkpoint:
+                    matrices = (trainer.copy_matrix(INPUT), trainer.copy_matrix(OUTPUT))
+                else:
+                    continue
+                self._publish((keys, counts), matrices, losses, epoch + 1, job)
+                if checkpoint is not None:
+                    self.save(checkpoint)
+                if callback and callback(self):
+                    break
+        return self
+
+    def _publish(
+        self,
+        vocabulary: Counts,
+        matrices: tuple[Floats, Floats],
+        losses: list[float],
+        epochs_done: int,
+        job: Job,
+    ) -> None:
+        self._take_weights(vocabulary, *matrices, job)
+        self.losses, self.epochs_done = list(losses), epochs_done
+
+    def _read_units(self, parts: Iterable[Any], job: Job) -> _native.Corpus:
+        """The corpus in the units that get vectors."""
+        return self._read(parts, job)
+
+    def _units(self) -> _native.Keys:
+        """The keys as the corpus names them."""
+        return self.wv._keys
+
+    def _put_initial(
+        self, trainer: _native.EmbeddingTrainer, keys: _native.Keys, initial: KeyedVectors, job: Job
+    ) -> None:
+        vectors, found = initial._lookup(keys, job)
+        if not found.any():
+            raise ValueError("the initial vectors have none of the corpus's words")
+        trainer.set_rows(INPUT, np.flatnonzero(found), vectors[found])
+
+    def _trainer(
+        self, corpus: _native.Corpus, vocabulary: Counts, job: Job
+    ) -> _native.EmbeddingTrainer:
+        """Restricts the corpus to `vocabulary`, and readies it for training from random weights."""
+        raise NotImplementedError
+
+    def _put_weights(self, trainer: _native.EmbeddingTrainer, keys: _native.Keys) -> None:
+        """Copies this model's weights to a trainer whose first words are this model's."""
+        raise NotImplementedError
+
+    def _take_weights(self, vocabulary: Counts, inputs: Floats, outputs: Floats, job: Job) -> None:
+        raise NotImplementedError
+
+    def _summary(self) -> str:
+        return f"{len(self.wv):,} keys, {self.epochs_done} epochs done"
+
+    def _export(self) -> tuple[dict[str, Any], Entries]:
+        (facts, entries), (more_facts, more_entries) = super()._export(), self.wv._export()
+        progress = {"losses": self.losses, "epochs_done": self.epochs_done}
+        return facts | more_facts | progress, entries | more_entries
+
+    def _restore(self, stored: Stored) -> None:
+        super()._restore(stored)
+        self.wv = KeyedVectors._restore(stored)
+        self.losses = list(map(float, stored.settings["losses"]))
+        self.epochs_done = int(stored.settings["epochs_done"])
+
+
+def first_rows(matrix: Floats) -> tuple[Integers, Floats]:
+    """Arguments for `set_rows` that put `matrix` at the top."""
+    return np.arange(len(matrix)), np.ascontiguousarray(matrix)

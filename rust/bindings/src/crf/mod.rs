@@ -1,0 +1,22 @@
+//! Taggers.
+
+mod chain;
+mod conll;
+mod labels;
+mod tagger;
+mod train;
+
+pub use chain::Chains;
+pub use conll::read_conll;
+pub use labels::Labels;
+pub use tagger::{Decoder, Tagger, Templates};
+pub use train::{CrfShard, CrfTrainer, train_hmm};
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::source::{Source, TokenReader};
+
+fn sentences(all: &Bound<PyAny>, columns: Option<usize>) -> PyResult<Source<TokenReader>> {
+    Source::new(PyTuple::new(all.py(), [all])?.as_any(), TokenReader::new(columns))
+}

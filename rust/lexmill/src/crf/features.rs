@@ -1,0 +1,191 @@
+//! Sentences compiled against a layout: the linear map from weights to scores, and its transpose.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::input::Observations;
+use super::lattice::{Buffers, Counts, Lattice, Transitions};
+use super::layout::{Layout, Row};
+use crate::runtime::simd::{load, store, vectors, weighted_sum};
+use crate::runtime::{Ragged, Result, ensure};
+
+/// The most scores in one lattice: 4 GiB of them.
+const MAX_CELLS: usize = 1 << 30;
+
+/// `scores[cell] += value · weights[slot]`
+#[derive(Clone, Copy)]
+struct Entry {
+    slot: u32,
+    cell: u32,
+    value: f32,
+}
+
+/// Sparse rows are spelt out entry by entry, so that applying them is one loop with no branches.
+pub struct Features {
+    stride: usize,
+    /// For each token, the first slot and the value of each dense row.
+    dense: Ragged<(u32, f32)>,
+    /// For each sentence.
+    states: Ragged<Entry>,
+    edges: Ragged<Entry>,
+    offsets: Vec<usize>,
+}
+
+/// One thread's memory for scoring sentences.
+#[derive(Default)]
+pub struct Workspace {
+    buffers: Buffers,
+    by_step: Transitions,
+}
+
+/// Weights that are `scale` times `values`, with the transitions among them made ready.
+#[derive(Clone, Copy)]
+pub struct Weights<'a> {
+    pub values: &'a [f32],
+    pub scale: f32,
+    pub transitions: &'a Transitions,
+}
+
+impl Features {
+    /// `attributes` gives the layout's attribute for each name, or one that it lacks.
+    pub fn new(observations: &Observations, attributes: &[u32], layout: &Layout) -> Result<Self> {
+        let (stride, row_of) = (layout.stride, layout.row_finder());
+        let rows: Vec<Row> = attributes.iter().map(|&attribute| row_of(attribute)).collect();
+        let (mut dense, mut states, mut edges) = <(Ragged<_>, Ragged<_>, Ragged<_>)>::default();
+        dense.values.reserve(observations.tokens.values.len());
+        states.values.reserve(observations.tokens.values.len());
+        for ends in observations.offsets.windows(2) {
+            for (step, token) in (ends[0]..ends[1]).enumerate() {
+                for &(name, value) in &observations.tokens[token] {
+                    let (start, outcomes) = match rows[name as usize] {
+                        _ if value == 0.0 => continue,
+                        Row::Dense(start) => {
+                            dense.values.push((start as u32, value));
+                            continue;
+                        }
+                        Row::Sparse(start, outcomes) => (start as u32, outcomes),
+                    };
+                    for (slot, &outcome) in (start..).zip(outcomes) {
+                        let entry = |cell: usize| Entry { slot, cell: cell as u32, value };
+                        match (outcome as usize).checked_sub(stride) {
+                            None => states.values.push(entry(step * stride + outcome as usize)),
+                            Some(pair) => {
+                                edges.values.push(entry(step * layout.labels * stride + pair))
+                            }
+                        }
+                    }
+                }
+                dense.end_row();
+            }
+            states.end_row();
+            edges.end_row();
+            let rows_per_step = if edges[edges.len() - 1].is_empty() { 1 } else { layout.labels };
+            let (len, most) = (ends[1] - ends[0], MAX_CELLS / (rows_per_step * stride));
+            ensure!(len <= most, "a sentence of {len} tokens is over this model's limit of {most}");
+        }
+        Ok(Self { stride, dense, states, edges, offsets: observations.offsets.clone() })
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.dense.values.shrink_to_fit();
+        self.states.values.shrink_to_fit();
+        self.edges.values.shrink_to_fit();
+    }
+
+    pub fn sentences(&self) -> usize {
+        self.states.len()
+    }
+
+    #[inline]
+    pub fn tokens(&self, sentence: usize) -> Range<usize> {
+        self.offsets[sentence]..self.offsets[sentence + 1]
+    }
+
+    #[simd]
+    pub fn score<'a, S: Simd>(
+        &self,
+        simd: S,
+        sentence: usize,
+        Weights { values, scale, mut transitions }: Weights<'a>,
+        Workspace { buffers, by_step }: &'a mut Workspace,
+    ) -> Lattice<'a> {
+        let add_entries = |entries: &[Entry], scores: &mut [f32]| {
+            for &Entry { slot, cell, value } in entries {
+                scores[cell as usize] += scale * value * values[slot as usize];
+            }
+        };
+        let (tokens, edges) = (self.tokens(sentence), &self.edges[sentence]);
+        if !edges.is_empty() {
+            by_step.set_by_step(transitions, tokens.len(), |scores| add_entries(edges, scores));
+            transitions = by_step;
+        }
+        let mut lattice = Lattice::new(transitions, buffers, tokens.len());
+        let (states, blank) = (lattice.states_mut(), transitions.blank_row());
+        for (token, scores) in tokens.zip(states.chunks_exact_mut(self.stride)) {
+            let rows = self.dense[token].iter();
+            weighted_sum(
+                simd,
+                scores,
+                rows.map(|&(slot, value)| (value, &values[slot as usize..])),
+            );
+            for at in vectors::<S>(self.stride) {
+                store::<S>(
+                    load(simd, scores, at).mul_add(scale, load(simd, blank, at)),
+                    scores,
+                    at,
+                );
+            }
+        }
+        add_entries(&self.states[sentence], states);
+        lattice
+    }
+
+    /// Adds `scale` times the counts to the slots of `target` that they came from, each times its
+    /// entry in `mask`, if there is one.
+    #[inline(always)]
+    pub fn add_counts<S: Simd>(
+        &self,
+        simd: S,
+        sentence: usize,
+        counts: &Counts,
+        scale: f32,
+        mask: Option<&[f32]>,
+        target: &mut [f32],
+    ) {
+        for (token, counts) in self.tokens(sentence).zip(counts.states().chunks_exact(self.stride))
+        {
+            for &(slot, value) in &self.dense[token] {
+                add_row(simd, counts, scale * value, slot as usize, mask, target);
+            }
+        }
+        for (entries, counts) in [(&self.states, counts.states()), (&self.edges, counts.pairs())] {
+            for &Entry { slot, cell, value } in &entries[sentence] {
+                target[slot as usize] += scale * value * counts[cell as usize];
+            }
+        }
+        for matrix in counts.matrices() {
+            add_row(simd, matrix, scale, 0, mask, target);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_row<S: Simd>(
+    simd: S,
+    row: &[f32],
+    scale: f32,
+    start: usize,
+    mask: Option<&[f32]>,
+    target: &mut [f32],
+) {
+    let target = &mut target[start..start + row.len()];
+    for at in vectors::<S>(row.len()) {
+        let values = match mask {
+            Some(mask) => load(simd, row, at) * load(simd, mask, start + at),
+            None => load(simd, row, at),
+        };
+        store::<S>(values.mul_add(scale, load(simd, target, at)), target, at);
+    }
+}

@@ -1,0 +1,132 @@
+//! Files with a token on each line and a blank line between sentences: columns, and CoNLL-U.
+
+use std::collections::BTreeMap;
+
+use crate::runtime::{Ragged, Result, ensure, invalid};
+
+const UNIVERSAL_COLUMNS: usize = 10;
+/// What a header row calls its first column and its last.
+const WORD_HEADINGS: [&str; 7] = ["word", "words", "token", "tokens", "form", "text", "id"];
+const LABEL_HEADINGS: [&str; 12] = [
+    "tag", "tags", "label", "labels", "pos", "upos", "ner", "ner_tag", "ner_tags", "chunk",
+    "entity", "misc",
+];
+
+pub struct Conll<'a> {
+    /// Token by token.
+    pub cells: Vec<&'a str>,
+    pub columns: usize,
+    /// Sentence `i` is the tokens from `offsets[i]` to `offsets[i + 1]`.
+    pub offsets: Vec<usize>,
+    pub is_universal: bool,
+}
+
+/// A row with a tab is split at tabs, so that a token may hold spaces.
+fn split_row<'a>(line: &'a str, by_tabs: bool, cells: &mut Vec<&'a str>) {
+    if by_tabs {
+        cells.extend(line.split('\t').map(str::trim_ascii).filter(|cell| !cell.is_empty()));
+    } else {
+        cells.extend(line.split_ascii_whitespace());
+    }
+}
+
+/// `#` alone can be a token, so a comment must look like one.
+fn is_comment(line: &str, has_tabs: bool) -> bool {
+    let Some(rest) = line.trim_ascii_start().strip_prefix('#') else { return false };
+    let mut words = rest.split_ascii_whitespace();
+    let is_setting = matches!(words.next(), Some("newdoc" | "newpar")) || words.next() == Some("=");
+    !line.trim_ascii().contains('\t')
+        && (is_setting || has_tabs && rest.trim_ascii_end().contains(' '))
+}
+
+/// CoNLL-U's ids: `3`, or `3-4` for a multiword token, or `3.1` for an empty node.
+fn is_id(cell: &str) -> bool {
+    cell.split(['-', '.']).all(|part| part.parse::<u32>().is_ok())
+}
+
+fn is_header(row: &[&str]) -> bool {
+    let is_among =
+        |cell: &str, names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(cell));
+    // "word POS" is also a real row, of the Penn tag for a possessive.
+    matches!(row, [first, .., last] if is_among(first, &WORD_HEADINGS) && is_among(last, &LABEL_HEADINGS) && (*last != "POS" || first.starts_with(char::is_uppercase)))
+}
+
+impl<'a> Conll<'a> {
+    pub fn parse(text: &'a str) -> Result<Self> {
+        // Old Macs, and Excel there, end lines with a lone CR.
+        let lines: Vec<&str> = text.split(if text.contains('\n') { '\n' } else { '\r' }).collect();
+        let is_blank = |line: &str| {
+            line.trim_start_matches(|char: char| {
+                char.is_whitespace() || matches!(char, '\u{feff}' | '\u{200b}')
+            })
+            .is_empty()
+        };
+        let tabbed = lines.iter().filter(|line| line.trim_ascii().contains('\t')).count();
+        let has_tabs = 2 * tabbed
+            > lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#')).count();
+        let (mut rows, mut widths) = (Ragged::default(), BTreeMap::new());
+        for line in lines.iter().map(|line| line.trim_start_matches('\u{feff}')) {
+            let is_row =
+                !is_blank(line) && !line.starts_with("-DOCSTART-") && !is_comment(line, has_tabs);
+            if is_row {
+                split_row(line, line.trim_ascii().contains('\t'), &mut rows.values);
+            }
+            rows.end_row();
+            *widths.entry(rows.range(rows.len() - 1).len()).or_insert(0usize) +=
+                usize::from(is_row);
+        }
+        let columns = widths.iter().max_by_key(|width| width.1).map_or(0, |width| *width.0);
+        ensure!(columns > 0, "the file has no tokens");
+        let mut full_rows =
+            rows.rows().filter(|row| row.len() == columns).skip_while(|row| is_header(row));
+        let is_universal = columns == UNIVERSAL_COLUMNS
+            && full_rows.all(|row| is_id(row[0]) || row[0].starts_with('#'));
+
+        let mut conll = Self { cells: Vec::new(), columns, offsets: vec![0], is_universal };
+        for ((number, line), row) in (1..).zip(&lines).zip(rows.rows()) {
+            let is_first = conll.cells.is_empty();
+            if row.is_empty() {
+                if !line.trim_ascii_start().starts_with('#') {
+                    conll.end_sentence();
+                }
+            } else if is_universal && row[0].starts_with('#') || is_first && is_header(row) {
+                continue;
+            } else {
+                conll
+                    .push_row(line, row)
+                    .map_err(|error| error.at(format_args!("line {number}")))?;
+            }
+        }
+        conll.end_sentence();
+        Ok(conll)
+    }
+
+    fn push_row(&mut self, line: &'a str, row: &[&'a str]) -> Result<()> {
+        let start = self.cells.len();
+        if row.len() == self.columns {
+            self.cells.extend_from_slice(row);
+        } else {
+            // A row that mixes tabs and spaces.
+            split_row(line, false, &mut self.cells);
+        }
+        if self.cells.len() - start != self.columns {
+            let line: String = line.trim_ascii().chars().take(80).collect();
+            return Err(invalid!(
+                "expected {} columns, as in most rows, but {line:?} has {}",
+                self.columns,
+                row.len()
+            ));
+        }
+        if self.is_universal && self.cells[start].contains(['-', '.']) {
+            self.cells.truncate(start);
+        }
+        Ok(())
+    }
+
+    fn end_sentence(&mut self) {
+        let tokens = self.cells.len() / self.columns;
+        if self.offsets.last() != Some(&tokens) {
+            self.offsets.push(tokens);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! A trained tagger: how it finds attributes, and their weights.
+
+use serde::{Deserialize, Serialize};
+
+use super::features::Features;
+use super::hmm;
+use super::input::{Observations, Sentences};
+use super::lattice::stride;
+use super::layout::Layout;
+use super::templates::{Resources, TemplateOptions, Templates};
+use crate::runtime::model_file::{ModelFile, ModelWriter};
+use crate::runtime::{Buffer, Lexicon, Ragged, Result, ensure, invalid};
+
+/// How tokens become attributes.
+#[derive(Clone)]
+pub enum Extractor {
+    /// The caller supplies the attributes.
+    Given,
+    Templates(Box<Templates>),
+    Hmm,
+}
+
+impl Extractor {
+    pub fn observe(&self, sentences: Sentences, attributes: &Lexicon) -> Result<Observations> {
+        match (self, sentences) {
+            (Self::Given, Sentences::Observed(observations)) => Ok(observations),
+            (Self::Templates(templates), Sentences::Tokens(tokens)) => templates.extract(&tokens),
+            (Self::Hmm, Sentences::Tokens(tokens)) => Ok(hmm::observe(&tokens, attributes)),
+            _ => Err(invalid!("the tagger was trained on another kind of token")),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Tagger {
+    pub(super) extractor: Extractor,
+    pub(super) attributes: Lexicon,
+    pub(super) layout: Layout,
+    pub(super) weights: Buffer<f32>,
+}
+
+pub struct Feature {
+    pub attribute: u32,
+    /// Set for a feature of an edge.
+    pub previous: Option<u32>,
+    pub label: u32,
+    pub weight: f32,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Settings {
+    labels: usize,
+    is_hmm: bool,
+    templates: Option<TemplateOptions>,
+}
+
+impl Tagger {
+    /// `rows` has each attribute's outcomes and weights, and `transitions` is `[from][to]`, padded.
+    pub(super) fn new(
+        extractor: Extractor,
+        attributes: Lexicon,
+        rows: &Ragged<(u32, f32)>,
+        labels: usize,
+        transitions: &[f32],
+    ) -> Result<Self> {
+        let stride = stride(labels);
+        // A dense row takes a little more room than a sparse one here, and far less time.
+        let is_dense = |row: &[(u32, f32)]| {
+            row.len() > stride / 8 && row.iter().all(|entry| (entry.0 as usize) < labels)
+        };
+        let outcomes = |row| (!is_dense(row)).then(|| row.iter().map(|entry: &(u32, f32)| entry.0));
+        let layout = Layout::new(labels, rows.rows().map(outcomes))?;
+        let mut weights = vec![0.0; layout.size];
+        weights[layout.transitions()].copy_from_slice(transitions);
+        for (attribute, row) in (0..).zip(rows.rows()) {
+            for &(outcome, weight) in row {
+                weights[layout.slot(attribute, outcome).expect("laid out above")] = weight;
+            }
+        }
+        Ok(Self { extractor, attributes, layout, weights: weights.into() })
+    }
+
+    /// A tagger with these weights, and only the features whose weights are not zero.
+    pub(super) fn pruned(&self, weights: &[f32]) -> Result<Self> {
+        let mut attributes = Lexicon::with_capacity(self.attributes.len());
+        let mut rows = Ragged::default();
+        for (attribute, name) in (0..).zip(self.attributes.iter()) {
+            let row = self.layout.slots(attribute).map(|(outcome, slot)| (outcome, weights[slot]));
+            rows.values.extend(row.filter(|entry| entry.1 != 0.0));
+            if rows.values.len() > rows.offsets[rows.len()] {
+                attributes.push(name);
+                rows.end_row();
+            }
+        }
+        let transitions = &weights[self.layout.transitions()];
+        Self::new(self.extractor.clone(), attributes, &rows, self.labels(), transitions)
+    }
+
+    pub fn labels(&self) -> usize {
+        self.layout.labels
+    }
+
+    /// How many columns a token needs, or `None` if the tagger takes ready attributes.
+    pub fn columns(&self) -> Option<usize> {
+        match &self.extractor {
+            Extractor::Given => None,
+            Extractor::Templates(templates) => Some(templates.columns()),
+            Extractor::Hmm => Some(1),
+        }
+    }
+
+    pub fn templates(&self) -> Option<&Templates> {
+        if let Extractor::Templates(templates) = &self.extractor { Some(templates) } else { None }
+    }
+
+    /// The sentences' attributes, and this tagger's number for each of their names.
+    pub fn observe(&self, sentences: Sentences) -> Result<(Observations, Vec<u32>)> {
+        let observations = self.extractor.observe(sentences, &self.attributes)?;
+        let found = self.attributes.find_all(observations.names.rows());
+        Ok((observations, found.into_iter().map(|id| id.unwrap_or(u32::MAX)).collect()))
+    }
+
+    pub(super) fn compile(&self, sentences: Sentences) -> Result<Features> {
+        let (observations, attributes) = self.observe(sentences)?;
+        Features::new(&observations, &attributes, &self.layout)
+    }
+
+    pub fn attribute_count(&self) -> usize {
+        self.attributes.len()
+    }
+
+    pub fn attribute_name(&self, attribute: u32) -> String {
+        match self.templates() {
+            Some(templates) => templates.describe(self.attributes.get(attribute)),
+            None => self.attributes.text(attribute).into(),
+        }
+    }
+
+    /// An attribute's features whose weights are not zero.
+    pub fn features(&self, attribute: u32) -> impl Iterator<Item = Feature> {
+        let features = self.layout.slots(attribute).map(move |(outcome, slot)| {
+            let (previous, label) = self.layout.labels_of(outcome);
+            Feature { attribute, previous, label, weight: self.weights[slot] }
+        });
+        features.filter(|feature| feature.weight != 0.0)
+    }
+
+    /// `[from][to]`
+    pub fn transitions(&self) -> Vec<f32> {
+        let rows = self.weights[self.layout.transitions()].chunks(self.layout.stride);
+        rows.flat_map(|row| &row[..self.labels()]).copied().collect()
+    }
+
+    pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {
+        let templates = self.templates().map(|templates| templates.options().clone());
+        let is_hmm = matches!(self.extractor, Extractor::Hmm);
+        writer.setting("tagger", &Settings { labels: self.labels(), is_hmm, templates });
+        if let Some(templates) = self.templates() {
+            templates.resources().write(writer);
+        }
+        self.attributes.write("attributes", writer);
+        self.layout.write(writer);
+        writer.vector("weights", &self.weights);
+    }
+
+    pub fn read(file: &ModelFile) -> Result<Self> {
+        let Settings { labels, is_hmm, templates } = file.setting("tagger")?;
+        let extractor = match templates {
+            Some(options) => {
+                let resources = Resources::read(file, &options)?;
+                Extractor::Templates(Templates::new(options, resources)?.into())
+            }
+            None if is_hmm => Extractor::Hmm,
+            None => Extractor::Given,
+        };
+        let weights: Buffer<f32> = file.array("weights")?;
+        ensure!(
+            weights.iter().fold(true, |all, weight| all & weight.is_finite()),
+            "the file is damaged: a weight is not a number"
+        );
+        let layout = Layout::read(file, labels, weights.len())?;
+        Ok(Self { extractor, attributes: Lexicon::read("attributes", file)?, layout, weights })
+    }
+}

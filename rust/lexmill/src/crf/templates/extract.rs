@@ -1,0 +1,289 @@
+//! Applies templates to a unit of tokens, doing each piece of work once for each distinct value.
+//!
+//! The sentences are laid in one row of places, with margins that stand for what is outside them.
+//! Each view numbers its distinct values, a conjunction numbers the distinct pairs of such numbers,
+//! and an attribute's name is spelt only when its number first occurs.
+
+use foldhash::HashMap;
+
+use super::syntax::{Template, Term};
+use super::views::{OUTSIDE, View, push_lower};
+use super::{SEPARATOR, Templates};
+use crate::crf::input::{Observations, Tokens};
+use crate::runtime::input::Texts;
+use crate::runtime::{Lexicon, Ragged, Result, WordMap, ensure};
+
+const ABSENT: u32 = u32::MAX;
+
+/// The distinct cells of one column.
+struct Column {
+    cells: Texts,
+    lower: Texts,
+    /// For each token.
+    ids: Vec<u32>,
+}
+
+impl Column {
+    fn new(tokens: &Tokens, column: usize) -> Self {
+        let (mut cells, mut lower) = (Texts::default(), Texts::default());
+        let mut numbers = WordMap::with_capacity(tokens.count() / 4 + 32);
+        let number = |token: usize| {
+            let range = tokens.cells.range(token * tokens.columns + column);
+            *numbers.entry(tokens.cells.joined.as_bytes(), range, || {
+                cells.push(tokens.cell(token, column));
+                push_lower(tokens.cell(token, column), &mut lower.joined);
+                lower.end_text();
+                cells.len() as u32 - 1
+            })
+        };
+        let ids = (0..tokens.count()).map(number).collect();
+        Self { cells, lower, ids }
+    }
+}
+
+/// One view of one column.
+struct Values {
+    /// The margins' come first.
+    distinct: Ragged<u8>,
+    /// For each place, an index into `distinct`, or `ABSENT`.
+    ids: Vec<u32>,
+}
+
+struct Extraction<'a> {
+    templates: &'a Templates,
+    tokens: &'a Tokens,
+    /// The width of a margin.
+    reach: usize,
+    /// For each token.
+    places: Vec<usize>,
+    columns: Vec<Option<Column>>,
+    views: Vec<((View, usize), Values)>,
+}
+
+impl Templates {
+    pub(in crate::crf) fn extract(&self, tokens: &Tokens) -> Result<Observations> {
+        ensure!(tokens.columns >= self.columns(), "the templates need {} columns", self.columns());
+        let reach = self.terms().map(|term| term.offset.unsigned_abs()).max().unwrap_or(0);
+        let sentences = tokens.offsets.windows(2).enumerate();
+        let places = sentences
+            .flat_map(|(index, ends)| {
+                (ends[0]..ends[1]).map(move |at| at + (2 * index + 1) * reach)
+            })
+            .collect();
+        let is_used = |column| column == 0 || self.terms().any(|term| term.column == column);
+        let columns = (0..self.columns())
+            .map(|column| is_used(column).then(|| Column::new(tokens, column)))
+            .collect();
+        let mut extraction =
+            Extraction { templates: self, tokens, reach, places, columns, views: Vec::new() };
+        self.terms().for_each(|term| extraction.add_view(term));
+        Ok(extraction.observations())
+    }
+}
+
+impl Extraction<'_> {
+    fn column(&self, column: usize) -> &Column {
+        self.columns[column].as_ref().expect("built for every term")
+    }
+
+    fn values(&self, term: &Term) -> Option<&Values> {
+        self.views.iter().find(|view| view.0 == (term.view, term.column)).map(|view| &view.1)
+    }
+
+    fn add_view(&mut self, term: &Term) {
+        if self.values(term).is_some() {
+            return;
+        }
+        let (column, reach) = (self.column(term.column), self.reach as isize);
+        let mut distinct = Ragged::default();
+        for distance in (-reach..0).chain(1..=reach) {
+            let (sign, steps) =
+                (if distance < 0 { b'-' } else { b'+' }, distance.unsigned_abs() as u8);
+            let digits = [b'0' + steps / 10, b'0' + steps % 10];
+            distinct.push_row(
+                [OUTSIDE, sign].into_iter().chain(digits.into_iter().skip(usize::from(steps < 10))),
+            );
+        }
+        let by_token = match term.view {
+            View::Gazetteer(gazetteer) => self.phrase_places(gazetteer, column, &mut distinct),
+            view => {
+                let by_cell = distinct_views(view, column, &mut distinct);
+                column.ids.iter().map(|&cell| by_cell[cell as usize]).collect()
+            }
+        };
+        let mut ids =
+            Vec::with_capacity(self.places.last().map_or(0, |last| last + self.reach + 1));
+        for ends in self.tokens.offsets.windows(2) {
+            ids.extend(0..reach as u32);
+            ids.extend_from_slice(&by_token[ends[0]..ends[1]]);
+            ids.extend(reach as u32..2 * reach as u32);
+        }
+        self.views.push(((term.view, term.column), Values { distinct, ids }));
+    }
+
+    /// Marks the longest phrases, from left to right: as Single, or as Begin, Inside and End.
+    fn phrase_places(
+        &self,
+        gazetteer: usize,
+        column: &Column,
+        distinct: &mut Ragged<u8>,
+    ) -> Vec<u32> {
+        let [single, begin, inside, end] = b"SBIE".map(|mark| {
+            distinct.push_row([mark]);
+            distinct.len() as u32 - 1
+        });
+        let (mut marks, mut entry) = (Vec::new(), Vec::new());
+        for &sentence_end in &self.tokens.offsets[1..] {
+            while marks.len() < sentence_end {
+                let cells = column.ids[marks.len()..sentence_end].iter();
+                let words = cells.map(|&cell| column.lower.get(cell as usize));
+                match self.templates.resources.longest_phrase(gazetteer, words, &mut entry) {
+                    0 => marks.push(ABSENT),
+                    1 => marks.push(single),
+                    len => {
+                        marks.push(begin);
+                        marks.extend(std::iter::repeat_n(inside, len - 2).chain([end]));
+                    }
+                }
+            }
+        }
+        marks
+    }
+
+    /// The number of a term's value at each token.
+    #[inline]
+    fn ids_of<'a>(&'a self, term: &Term, values: &'a Values) -> impl Iterator<Item = u32> + 'a {
+        let offset = term.offset;
+        self.places.iter().map(move |place| values.ids[place.wrapping_add_signed(offset)])
+    }
+
+    /// Appends, for each token, the index of the name of the template's attribute, or `ABSENT`.
+    fn apply(
+        &self,
+        template: &Template,
+        rare: &[bool],
+        names: &mut Ragged<u8>,
+        out: &mut Vec<u32>,
+    ) {
+        let terms: Vec<(&Term, &Values)> =
+            template.terms.iter().filter_map(|term| Some((term, self.values(term)?))).collect();
+        let (start, mut distinct) = (out.len(), 1);
+        match terms.first() {
+            None => out.resize(start + self.places.len(), 0),
+            Some(&(term, values)) => {
+                out.extend(self.ids_of(term, values));
+                distinct = values.distinct.len();
+            }
+        }
+        let ids = &mut out[start..];
+        for &(term, values) in terms.iter().skip(1) {
+            distinct = join(ids, distinct, self.ids_of(term, values), values.distinct.len());
+        }
+        if template.is_rare {
+            let words = &self.column(0).ids;
+            ids.iter_mut()
+                .zip(words)
+                .for_each(|(id, &word)| *id |= ABSENT * u32::from(!rare[word as usize]));
+        }
+        let mut name_of = vec![ABSENT; distinct];
+        for (id, place) in ids.iter_mut().zip(&self.places) {
+            let Some(name) = name_of.get_mut(*id as usize) else { continue };
+            if *name == ABSENT {
+                *name = names.len() as u32;
+                names.values.extend_from_slice(&template.number.to_le_bytes());
+                for (index, (term, values)) in terms.iter().enumerate() {
+                    names.values.extend((index > 0).then_some(SEPARATOR));
+                    let value = values.ids[place.wrapping_add_signed(term.offset)];
+                    names.values.extend_from_slice(&values.distinct[value as usize]);
+                }
+                names.end_row();
+            }
+            *id = *name;
+        }
+    }
+
+    fn observations(&self) -> Observations {
+        let (count, resources) = (self.places.len(), &self.templates.resources);
+        let mut out = Observations { offsets: self.tokens.offsets.clone(), ..Default::default() };
+        let (dense, sparse): (Vec<_>, Vec<_>) =
+            self.templates.templates.iter().partition(|template| template.is_vector());
+        let is_rare = |word: &str| Lexicon::find(&resources.frequent, word.as_bytes()).is_none();
+        let asks_rare = sparse.iter().any(|template| template.is_rare);
+        let rare: Vec<bool> =
+            self.column(0).cells.iter().filter(|_| asks_rare).map(is_rare).collect();
+        let mut names = Vec::with_capacity(count * sparse.len());
+        out.names.values.reserve(4 * count * sparse.len());
+        out.names.offsets.reserve(count * sparse.len() / 2);
+        sparse.iter().for_each(|template| self.apply(template, &rare, &mut out.names, &mut names));
+
+        let vectors: Vec<_> =
+            dense.iter().map(|template| self.vectors(template, &mut out.names)).collect();
+        let entries = &mut out.tokens;
+        entries.values.reserve(count * (sparse.len() + dense.len() * resources.vector_size));
+        for token in 0..count {
+            let own = (0..sparse.len()).map(|template| names[template * count + token]);
+            entries.values.extend(own.filter(|&name| name != ABSENT).map(|name| (name, 1.0)));
+            for (first_name, vectors) in &vectors {
+                entries.values.extend((*first_name..).zip(vectors[token].iter().copied()));
+            }
+            entries.end_row();
+        }
+        out
+    }
+
+    /// Names each dimension. Returns the first name's index, and each token's vector.
+    fn vectors(&self, template: &Template, names: &mut Ragged<u8>) -> (u32, Vec<&[f32]>) {
+        let (term, resources, first) = (&template.terms[0], &self.templates.resources, names.len());
+        for dimension in 0..resources.vector_size {
+            let number = template.number.to_le_bytes();
+            names.push_row(number.into_iter().chain(dimension.to_string().into_bytes()));
+        }
+        let Column { cells, lower, .. } = self.column(term.column);
+        let found =
+            cells.iter().zip(lower.iter()).map(|(cell, lower)| resources.vector(cell, lower));
+        let by_value: Vec<&[f32]> =
+            std::iter::repeat_n(&[][..], 2 * self.reach).chain(found).collect();
+        let values = self.values(term).expect("built for every term");
+        (first as u32, self.ids_of(term, values).map(|id| by_value[id as usize]).collect())
+    }
+}
+
+/// Adds the view's distinct values to `distinct`, and returns the index of each cell's.
+fn distinct_views(view: View, column: &Column, distinct: &mut Ragged<u8>) -> Vec<u32> {
+    // Whole words are distinct already, or so nearly that looking costs more than it saves.
+    let is_whole = matches!(view, View::Word | View::Lower | View::Vector);
+    let mut numbers =
+        WordMap::with_capacity(if is_whole { 0 } else { column.cells.len() / 2 + 16 });
+    let mut scratch = String::new();
+    let number = |(cell, lower)| {
+        let Some(value) = view.of(cell, lower, &mut scratch) else { return ABSENT };
+        let mut add = || {
+            distinct.values.extend_from_slice(value.as_bytes());
+            distinct.end_row();
+            distinct.len() as u32 - 1
+        };
+        if is_whole { add() } else { *numbers.entry(value.as_bytes(), 0..value.len(), add) }
+    };
+    column.cells.iter().zip(column.lower.iter()).map(number).collect()
+}
+
+/// Replaces each of `ids` by a number for its pair with the next of `others`. Takes and returns
+/// bounds on the numbers.
+fn join(
+    ids: &mut [u32],
+    bound: usize,
+    others: impl Iterator<Item = u32>,
+    other_bound: usize,
+) -> usize {
+    let (is_small, mut pairs) = (bound * other_bound <= 8 * ids.len(), HashMap::default());
+    pairs.reserve(if is_small { 0 } else { ids.len() });
+    for (id, other) in ids.iter_mut().zip(others) {
+        let next = pairs.len() as u32;
+        *id = match (*id, other) {
+            (ABSENT, _) | (_, ABSENT) => ABSENT,
+            _ if is_small => *id * other_bound as u32 + other,
+            pair => *pairs.entry(pair).or_insert(next),
+        };
+    }
+    if is_small { bound * other_bound } else { pairs.len() }
+}

@@ -1,0 +1,221 @@
+//! Labelled sentences, and their loss and gradient.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::Objective;
+use crate::crf::features::{Features, Weights, Workspace};
+use crate::crf::input::{Labels, SentenceSource};
+use crate::crf::lattice::{Counts, Transitions};
+use crate::crf::layout::Layout;
+use crate::crf::tagger::Tagger;
+use crate::runtime::memory::Aligned;
+use crate::runtime::simd::dispatch;
+use crate::runtime::{Job, Result, ensure};
+
+#[derive(Clone, Copy)]
+pub(super) struct Example {
+    unit: usize,
+    sentence: usize,
+    /// Its first token among the labels.
+    start: usize,
+    pub weight: f32,
+}
+
+pub struct Examples {
+    units: Vec<Features>,
+    gold: Labels,
+    pub(super) list: Vec<Example>,
+    labels: usize,
+    stride: usize,
+    size: usize,
+    /// One for each thread, kept between passes.
+    gradients: Vec<Aligned<f32>>,
+}
+
+/// One thread's memory.
+#[derive(Default)]
+pub(super) struct Scratch {
+    workspace: Workspace,
+    counts: Counts,
+    paths: Vec<u32>,
+}
+
+pub(super) fn compile(tagger: &Tagger, source: SentenceSource, job: &Job) -> Result<Vec<Features>> {
+    let mut units = Vec::new();
+    let keep = |unit| {
+        units.push(unit);
+        Ok(())
+    };
+    job.stream(source, || (), |(), sentences| tagger.compile(sentences), keep)?;
+    Ok(units)
+}
+
+impl Examples {
+    /// A shard of the training data, for the features of [`super::Trainer::start`].
+    pub fn read(tagger: &Tagger, source: SentenceSource, gold: Labels, job: &Job) -> Result<Self> {
+        Self::new(compile(tagger, source, job)?, gold, &tagger.layout)
+    }
+
+    pub(super) fn new(units: Vec<Features>, gold: Labels, layout: &Layout) -> Result<Self> {
+        let mut list = Vec::new();
+        for (unit, features) in units.iter().enumerate() {
+            for sentence in 0..features.sentences() {
+                let start = gold.start_of(list.len(), features.tokens(sentence).len())?;
+                list.push(Example { unit, sentence, start, weight: 1.0 });
+            }
+        }
+        gold.check_count(list.len())?;
+        let &Layout { labels, stride, size, .. } = layout;
+        ensure!(
+            gold.tokens.values.iter().all(|&label| (label as usize) < labels),
+            "an unknown label"
+        );
+        Ok(Self { units, gold, list, labels, stride, size, gradients: Vec::new() })
+    }
+
+    pub fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
+        let count = self.list.len();
+        ensure!(
+            weights.len() == count,
+            "there are {count} sentences but {} weights",
+            weights.len()
+        );
+        ensure!(
+            weights.iter().all(|weight| (0.0..f32::INFINITY).contains(weight)),
+            "sentence weights must be finite and not negative"
+        );
+        self.list.iter_mut().zip(weights).for_each(|(example, &weight)| example.weight = weight);
+        Ok(())
+    }
+
+    pub(super) fn set_transitions(
+        &self,
+        transitions: &mut Transitions,
+        values: &[f32],
+        scale: f32,
+    ) {
+        transitions.set(self.labels, values, self.stride, scale);
+    }
+
+    /// Returns −log P(labels), and leaves its gradient in `scratch`: the expected counts, minus
+    /// those among the paths that agree with the labels.
+    #[inline(always)]
+    pub(super) fn likelihood<S: Simd>(
+        &self,
+        simd: S,
+        example: Example,
+        weights: Weights,
+        Scratch { workspace, counts, .. }: &mut Scratch,
+    ) -> f64 {
+        let mut lattice =
+            self.units[example.unit].score(simd, example.sentence, weights, workspace);
+        let log_z = lattice.sum_paths(simd);
+        counts.reset(&lattice);
+        lattice.add_expectations(simd, 1.0, counts);
+        if let Some(path) = self.gold.path(example.start, lattice.len()) {
+            lattice.add_path(path, -1.0, counts);
+            return log_z - lattice.path_score(path);
+        }
+        lattice.restrict(&self.gold.tokens, example.start);
+        let agreeing = lattice.sum_paths(simd);
+        lattice.add_expectations(simd, -1.0, counts);
+        log_z - agreeing
+    }
+
+    /// Returns the share of tokens that Viterbi gets wrong. If there are any, leaves in `scratch`
+    /// the counts of its path, minus those of the best path that agrees with the labels.
+    #[inline(always)]
+    pub(super) fn mistakes<S: Simd>(
+        &self,
+        simd: S,
+        example: Example,
+        weights: Weights,
+        Scratch { workspace, counts, paths }: &mut Scratch,
+    ) -> f64 {
+        let mut lattice =
+            self.units[example.unit].score(simd, example.sentence, weights, workspace);
+        paths.clear();
+        lattice.best_path(simd, paths);
+        if let Some(path) = self.gold.path(example.start, lattice.len()) {
+            paths.extend_from_slice(path);
+        } else {
+            lattice.restrict(&self.gold.tokens, example.start);
+            lattice.best_path(simd, paths);
+        }
+        let (predicted, right) = paths.split_at(lattice.len());
+        let wrong = predicted.iter().zip(right).filter(|(a, b)| a != b).count();
+        if wrong > 0 {
+            counts.reset(&lattice);
+            lattice.add_path(predicted, 1.0, counts);
+            lattice.add_path(right, -1.0, counts);
+        }
+        wrong as f64 / lattice.len().max(1) as f64
+    }
+
+    /// Adds `scale` times the example's weighted gradient to `target`, but for its masked slots.
+    #[inline(always)]
+    pub(super) fn add_gradient<S: Simd>(
+        &self,
+        simd: S,
+        example: Example,
+        scratch: &Scratch,
+        scale: f32,
+        mask: Option<&[f32]>,
+        target: &mut [f32],
+    ) {
+        let (features, scale) = (&self.units[example.unit], scale * example.weight);
+        features.add_counts(simd, example.sentence, &scratch.counts, scale, mask, target);
+    }
+
+    #[simd]
+    fn add_gradients<S: Simd>(
+        &self,
+        simd: S,
+        share: Range<usize>,
+        weights: Weights,
+        gradient: &mut [f32],
+        job: &Job,
+    ) -> Result<f64> {
+        let (mut scratch, mut loss) = (Scratch::default(), 0.0);
+        gradient.fill(0.0);
+        for examples in self.list[share].chunks(32) {
+            for &example in examples {
+                loss += f64::from(example.weight)
+                    * self.likelihood(simd, example, weights, &mut scratch);
+                self.add_gradient(simd, example, &scratch, 1.0, None, gradient);
+            }
+            job.check()?;
+        }
+        Ok(loss)
+    }
+}
+
+impl Objective for Examples {
+    /// Each thread takes a fixed share of the tokens, so that the result is repeatable.
+    fn evaluate(&mut self, values: &[f32], job: &Job) -> Result<(f64, Vec<&[f32]>)> {
+        /// A smaller share costs more in waking a thread and adding its gradient than it saves.
+        const LEAST_TOKENS: usize = 1000;
+        ensure!(values.len() == self.size, "the weights do not fit the features");
+        let tokens = self.gold.tokens.len();
+        let shares = job.threads().min(tokens / LEAST_TOKENS).max(1);
+        let mut gradients = std::mem::take(&mut self.gradients);
+        gradients.truncate(shares);
+        while gradients.len() < shares {
+            gradients.push(Aligned::try_zeroed(self.size)?);
+        }
+        let mut transitions = Transitions::default();
+        self.set_transitions(&mut transitions, values, 1.0);
+        let weights = Weights { values, scale: 1.0, transitions: &transitions };
+        let bound =
+            |share| self.list.partition_point(|example| example.start * shares < tokens * share);
+        let losses = job.map(gradients.iter_mut().enumerate(), |(share, gradient)| {
+            let share = bound(share)..bound(share + 1);
+            dispatch!(simd => self.add_gradients(simd, share, weights, gradient, job))
+        })?;
+        self.gradients = gradients;
+        Ok((losses.iter().sum(), self.gradients.iter().map(|gradient| &**gradient).collect()))
+    }
+}

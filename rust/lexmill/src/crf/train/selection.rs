@@ -1,0 +1,223 @@
+//! Counts which attributes occur with which labels, and makes the features of a model from that.
+
+use foldhash::HashMap;
+
+use super::Options;
+use crate::crf::input::{Labels, Observations};
+use crate::crf::layout::{Layout, pair_outcome};
+use crate::crf::tagger::{Extractor, Tagger};
+use crate::runtime::memory::{Aligned, try_zeroed};
+use crate::runtime::{Job, Lexicon, Ragged, Result};
+
+/// The sums of the sizes and of the squares of a feature's values.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    size: f32,
+    square: f32,
+}
+
+impl Sums {
+    #[inline]
+    fn add(&mut self, other: Self) {
+        (self.size, self.square) = (self.size + other.size, self.square + other.square);
+    }
+}
+
+pub struct Tally {
+    labels: usize,
+    attributes: Lexicon,
+    /// By attribute and outcome. One may be listed more than once.
+    features: Vec<((u32, u32), Sums)>,
+    /// By outcome.
+    transitions: HashMap<u32, Sums>,
+}
+
+impl Tally {
+    pub fn new(labels: usize) -> Self {
+        let (attributes, transitions) = Default::default();
+        Self { labels, attributes, features: Vec::new(), transitions }
+    }
+
+    /// Counts a unit, whose first sentence has the number `first`. Its names move to the tally.
+    pub fn of_unit(
+        unit: &mut Observations,
+        extractor: &Extractor,
+        gold: &Labels,
+        first: usize,
+        labels: usize,
+    ) -> Result<Self> {
+        let (names, mut tally) = (std::mem::take(&mut unit.names), Self::new(labels));
+        tally.attributes = Lexicon::with_capacity(names.len().min(unit.tokens.len() * 8));
+        let ids: Vec<u32> = names.rows().map(|name| tally.attributes.intern(name)).collect();
+        let is_edge = |name| matches!(extractor, Extractor::Templates(own) if own.is_edge(name));
+        let is_edge: Vec<bool> = tally.attributes.iter().map(is_edge).collect();
+        let mut features = HashMap::<(u32, u32), Sums>::default();
+        features.reserve(2 * tally.attributes.len());
+        let mut pairs = Vec::new();
+        for (sentence, ends) in (first..).zip(unit.offsets.windows(2)) {
+            let mut previous: &[u32] = &[];
+            for (token, row) in
+                (ends[0]..ends[1]).zip(gold.start_of(sentence, ends[1] - ends[0])?..)
+            {
+                let own = &gold.tokens[row];
+                pairs.clear();
+                for &from in std::mem::replace(&mut previous, own) {
+                    pairs.extend(own.iter().map(|&to| pair_outcome(labels, from, to)));
+                }
+                for &pair in &pairs {
+                    tally.transitions.entry(pair).or_default().add(Sums { size: 1.0, square: 1.0 });
+                }
+                let entries = unit.tokens.range(token);
+                for (name, value) in &mut unit.tokens.values[entries] {
+                    *name = ids[*name as usize];
+                    let sums = Sums { size: value.abs(), square: *value * *value };
+                    for &outcome in if is_edge[*name as usize] { &pairs } else { own } {
+                        features.entry((*name, outcome)).or_default().add(sums);
+                    }
+                }
+            }
+        }
+        tally.features.extend(features);
+        Ok(tally)
+    }
+
+    /// Adds a unit's tally. Returns this tally's number for each of that one's attributes.
+    pub fn absorb(&mut self, unit: &Self) -> Vec<u32> {
+        let found = self.attributes.find_all(unit.attributes.iter());
+        let ids: Vec<u32> = (found.into_iter().zip(unit.attributes.iter()))
+            .map(|(id, name)| id.unwrap_or_else(|| self.attributes.intern(name)))
+            .collect();
+        let renamed =
+            |&((name, outcome), sums): &((u32, u32), Sums)| ((ids[name as usize], outcome), sums);
+        self.features.extend(unit.features.iter().map(renamed));
+        for (&pair, &sums) in &unit.transitions {
+            self.transitions.entry(pair).or_default().add(sums);
+        }
+        ids
+    }
+
+    /// Each attribute's features that are frequent enough, in order of outcome.
+    fn merged(&mut self, min_freq: f32, job: &Job) -> Result<Ragged<(u32, Sums)>> {
+        let features = std::mem::take(&mut self.features);
+        let entries =
+            features.iter().map(|&((name, outcome), sums)| (name as usize, (outcome, sums)));
+        let mut listed = Ragged::grouped(self.attributes.len(), entries);
+        drop(features);
+        let mut merged = Ragged::default();
+        for attribute in 0..listed.len() {
+            let range = listed.range(attribute);
+            let row = &mut listed.values[range];
+            row.sort_by_key(|entry| entry.0);
+            let totals = row.chunk_by(|a, b| a.0 == b.0).map(|same| {
+                let mut total = Sums::default();
+                same.iter().for_each(|entry| total.add(entry.1));
+                (same[0].0, total)
+            });
+            merged.push_row(totals.filter(|entry| entry.1.size >= min_freq));
+        }
+        job.check().map(|()| merged)
+    }
+
+    /// The model to start from, and the scale of each of its slots.
+    pub fn select(
+        mut self,
+        extractor: Extractor,
+        base: Option<&Tagger>,
+        options: &Options,
+        job: &Job,
+    ) -> Result<(Tagger, Aligned<f32>)> {
+        let (labels, inherited) = (self.labels, self.inherit(base, options.min_freq));
+        let rows = self.merged(options.min_freq, job)?;
+        let has_all = options.all_possible_states;
+        let outcomes = |row| {
+            let is_dense =
+                is_state(row, labels) && (has_all == Some(true) || pays_dense(row, labels));
+            (!is_dense).then(|| row.iter().map(|entry: &(u32, Sums)| entry.0))
+        };
+        let layout = Layout::new(labels, rows.rows().map(outcomes))?;
+
+        let mut scales = Aligned::try_zeroed(layout.size)?;
+        for (attribute, row) in (0..).zip(rows.rows()) {
+            let all: f32 = row.iter().map(|entry| entry.1.square).sum();
+            let scale = |own: f32| scale(own, all / labels as f32, options);
+            if has_all != Some(false) {
+                layout.slots(attribute).for_each(|(_, slot)| scales[slot] = scale(0.0));
+            }
+            for &(outcome, sums) in row {
+                scales[layout.slot(attribute, outcome).expect("laid out above")] =
+                    scale(sums.square);
+            }
+        }
+        let learns = !matches!(&extractor, Extractor::Templates(own) if !own.has_transitions);
+        let mean = self.transitions.values().map(|sums| f64::from(sums.square)).sum::<f64>();
+        let mean = mean as f32 / (labels * labels) as f32;
+        for (from, to) in (0..labels).flat_map(|from| (0..labels).map(move |to| (from, to))) {
+            let sums = self.transitions.get(&pair_outcome(labels, from as u32, to as u32));
+            let is_seen = sums.is_some_and(|sums| sums.size >= options.min_freq);
+            if learns && (is_seen || options.all_possible_transitions) {
+                let own = sums.map_or(0.0, |sums| sums.square);
+                scales[from * layout.stride + to] = scale(own, mean, options);
+            }
+        }
+
+        let mut weights = try_zeroed(layout.size)?;
+        for (attribute, outcome, weight) in inherited {
+            let slot = match attribute {
+                Some(attribute) => layout.slot(attribute, outcome),
+                None => Some(outcome as usize - layout.stride),
+            };
+            slot.into_iter().for_each(|slot| weights[slot] = weight);
+        }
+        let (attributes, weights) = (self.attributes, weights.into());
+        Ok((Tagger { extractor, attributes, layout, weights }, scales))
+    }
+
+    /// Adds the features of `base`. Returns the attribute, if any, outcome and weight of each.
+    fn inherit(&mut self, base: Option<&Tagger>, size: f32) -> Vec<(Option<u32>, u32, f32)> {
+        let (Some(base), labels) = (base, self.labels) else { return Vec::new() };
+        let (mut weights, sums) = (Vec::new(), Sums { size, square: 0.0 });
+        for (old, name) in (0..).zip(base.attributes.iter()) {
+            let attribute = self.attributes.intern(name);
+            for feature in base.features(old) {
+                let pair = feature.previous.map(|from| pair_outcome(labels, from, feature.label));
+                self.features.push(((attribute, pair.unwrap_or(feature.label)), sums));
+                weights.push((Some(attribute), pair.unwrap_or(feature.label), feature.weight));
+            }
+        }
+        for (cell, weight) in (0..).zip(base.transitions()).filter(|entry| entry.1 != 0.0) {
+            let old_labels = base.labels() as u32;
+            let pair = pair_outcome(labels, cell / old_labels, cell % old_labels);
+            self.transitions.entry(pair).or_default().add(sums);
+            weights.push((None, pair, weight));
+        }
+        weights
+    }
+}
+
+fn is_state(row: &[(u32, Sums)], labels: usize) -> bool {
+    row.last().is_some_and(|entry| (entry.0 as usize) < labels)
+}
+
+/// Whether a dense row saves more in each pass over the data than its empty slots cost the optimizer.
+fn pays_dense(row: &[(u32, Sums)], labels: usize) -> bool {
+    let (used, stride) = (row.len() as f32, crate::crf::lattice::stride(labels) as f32);
+    // Σ|x|² / Σx² is the number of occurrences, if the values are of one size.
+    let occurrences: f32 =
+        row.iter().map(|(_, sums)| sums.size / sums.square.max(1e-30) * sums.size).sum();
+    occurrences * (used - stride * 3.0 / 64.0) > tune("DENSE", 1.0) * (stride - used)
+}
+
+/// About 1 / √(curvature) of a feature: from its own squared values, and the mean over all labels.
+fn scale(own: f32, mean: f32, options: &Options) -> f32 {
+    static T: std::sync::LazyLock<[f32; 4]> = std::sync::LazyLock::new(|| {
+        [tune2("K", 0.05), tune2("MEAN", 0.3), tune2("POW", 0.5), tune2("FLOOR", 0.1)]
+    });
+    (2.0 * options.c2 as f32 + T[3] + T[0] * (own + T[1] * mean)).powf(-T[2])
+}
+fn tune2(name: &str, default: f32) -> f32 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+fn tune(name: &str, default: f32) -> f32 {
+    static T: std::sync::OnceLock<f32> = std::sync::OnceLock::new();
+    *T.get_or_init(|| tune2(name, default))
+}
