@@ -1,6 +1,7 @@
 """Turns what users pass as input into the parts that the engine reads."""
 
 import codecs
+import itertools
 import os
 import pathlib
 import sys
@@ -73,18 +74,19 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def file_parts(
-    files: Iterable[pathlib.Path], field: str, encoding: str | None, whole: bool = False
+    files: Iterable[pathlib.Path], field: str, encoding: str | None, whole: bool = False, share: tuple[int, int] = (0, 1),
 ) -> Iterator[Any]:
+    """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
     for path in files:
         suffix = content_suffix(path)
         if suffix == ".parquet":
-            yield from _parquet_parts(path, field)
+            yield from _parquet_parts(path, field, share)
         else:
             record_field = field if suffix in _RECORDS else None
-            yield _native.TextFile(path, whole, record_field, encoding_label(encoding))
+            yield _native.TextFile(path, whole, record_field, encoding_label(encoding), share)
 
 
-def _parquet_parts(path: pathlib.Path, field: str) -> Iterator[Any]:
+def _parquet_parts(path: pathlib.Path, field: str, share: tuple[int, int]) -> Iterator[Any]:
     parquet = require("pyarrow.parquet", "arrow")
     try:
         with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
@@ -93,7 +95,8 @@ def _parquet_parts(path: pathlib.Path, field: str) -> Iterator[Any]:
                     f"no field {field!r} among {names}; name one with field= (--field)"
                 )
             batches = file.iter_batches(batch_size=1024, columns=[field], use_threads=False)
-            yield from _arrow_parts(batch.column(0) for batch in batches)
+            own = itertools.islice(batches, share[0], None, share[1])
+            yield from _arrow_parts(batch.column(0) for batch in own)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -139,6 +142,11 @@ def data_parts(data: Iterable[Any]) -> Iterable[Any]:
         raise TypeError(f"expected texts, not a {type(data).__name__}; pass one of its columns")
     column = arrow_column(data)
     return (data,) if column is None else _arrow_parts(column.chunks)
+
+
+def read_texts(parts: Iterable[Any]) -> Iterator[str]:
+    """The texts of some parts, one by one."""
+    return itertools.chain.from_iterable(_native.TextBatches(parts))
 
 
 def sentence_parts(data: Iterable[Any]) -> Iterable[Any]:

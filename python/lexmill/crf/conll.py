@@ -35,20 +35,24 @@ def read_conll(
     token is "form" and the label "upos"; multiword tokens and empty nodes are passed over. With
     `label=None` the file has no labels, and their lists are empty.
     """
+    return parse_conll(_sources.read_text(path, encoding), path, columns, label)
+
+
+def parse_conll(
+    text: str, path: Path, columns: Sequence[Column] | None, label: Column | None
+) -> tuple[list[list[Any]], list[list[str]]]:
+    """`path` is for messages."""
 
     def choose(count: int, is_universal: bool) -> tuple[list[int], int | None]:
         target = None
-        try:
-            if label is not None:
-                default = "upos" if is_universal else -1
-                target = _index(default if label == "auto" else label, count, is_universal)
-            wanted = columns or (["form"] if is_universal else range(count)[:target])
-            chosen = [_index(column, count, is_universal) for column in wanted]
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
+        if label is not None:
+            default = "upos" if is_universal else -1
+            target = _index(default if label == "auto" else label, count, is_universal)
+        wanted = columns or (["form"] if is_universal else range(count)[:target])
+        chosen = [_index(column, count, is_universal) for column in wanted]
         if not chosen:
             raise ValueError(
-                f"{path}: expected a word and then a label on each line, with a tab or spaces "
+                "expected a word and then a label on each line, with a tab or spaces "
                 "between them; for a file with no labels, pass label=None"
             )
         if target in chosen:
@@ -57,7 +61,10 @@ def read_conll(
 
     if isinstance(columns, str | int):
         columns = [columns]
-    return _native.read_conll(path, _sources.encoding_label(encoding), choose)
+    try:
+        return _native.parse_conll(text, choose)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def format_conll(

@@ -8,7 +8,7 @@ from .. import _native
 from .._job import Job
 from .._model_file import Entries, Stored, to_json
 from .._types import Floats
-from .iterative import INPUT, OUTPUT, IterativeModel, first_rows
+from .iterative import INPUT, OUTPUT, IterativeModel, Trainer, first_rows
 from .keyed_vectors import KeyedVectors
 from .reading import Counts
 
@@ -41,7 +41,7 @@ class GloVe(IterativeModel):
         corpus.restrict(vocabulary, None, job)
         return _native.EmbeddingTrainer.glove(to_json(self._saved_params()), corpus, job)
 
-    def _put_weights(self, trainer: _native.EmbeddingTrainer, keys: _native.Keys) -> None:
+    def _put_weights(self, trainer: Trainer, keys: _native.Keys) -> None:
         for which in (INPUT, OUTPUT):
             trainer.set_rows(which, *first_rows(self._rows[which]))
 

@@ -1,7 +1,7 @@
 """The life of a model that is trained by epochs: starting, checkpoints, resuming and going on."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 Callback = Callable[[Any], object]
 INPUT, OUTPUT = 0, 1
 WHOLE_EPOCH = (0.0, 1.0)
+Start = Literal["fresh", "more", "resumed"]
+
+
+class Trainer(Protocol):
+    """The engine's trainer, or a cluster of them."""
+
+    def train(self, epoch: int, part: tuple[float, float], job: Job) -> tuple[float, int]: ...
+    def set_rows(self, which: int, rows: Integers, values: Floats) -> None: ...
+    def copy_matrix(self, which: int) -> Floats: ...
+    def finish(self) -> tuple[Floats, Floats]: ...
 
 
 class IterativeModel(CorpusModel):
@@ -73,7 +83,7 @@ class IterativeModel(CorpusModel):
         **files: "Unpack[Files]",
     ) -> "Self":
         """Goes on for `epochs` more epochs on new text. Its new words join the vocabulary."""
-        start = "more" if self.__sklearn_is_fitted__() else "fresh"
+        start: Start = "more" if self.__sklearn_is_fitted__() else "fresh"
         return self._train(source, files, start, callback, checkpoint)
 
     def resume(
@@ -97,60 +107,63 @@ class IterativeModel(CorpusModel):
         self,
         source: Source | None,
         files: Files,
-        start: str,
+        start: Start,
         callback: Callback | None,
         checkpoint: Path | None,
         initial: KeyedVectors | None = None,
     ) -> "Self":
-        is_fresh = start == "fresh"
-        if not is_fresh and self.wv.vector_size != self.vector_size:
-            raise ValueError("vector_size has changed since training; use fit to start afresh")
         if checkpoint is not None:
             inputs = _sources.corpus_files(source, files.get("files"))
             _sources.refuse_overwrite(checkpoint, inputs)
             files = {**files, "files": inputs} if "files" in files else files
         with self._job() as job:
             corpus = self._read_units(_sources.corpus_parts(source, **files), job)
-            vocabulary = self._select(corpus.counts(), None if is_fresh else self._units())
-            keys, counts = vocabulary[0], vocabulary[1].copy()
-            if start == "resumed":
-                if len(keys) != len(self.wv) or (counts > self.wv.counts).any():
-                    raise ValueError("resume needs the same corpus; for new text use partial_fit")
-                counts = np.array(self.wv.counts)
-            elif not is_fresh:
-                counts[: len(self.wv)] += self.wv.counts
-            trainer = self._trainer(corpus, vocabulary, job)
-            if not is_fresh:
-                self._put_weights(trainer, keys)
-            elif initial is not None:
-                self._put_initial(trainer, keys, initial, job)
-            losses = [] if is_fresh else list(self.losses)
-            for epoch in range(self.epochs_done if start == "resumed" else 0, self.epochs):
-                loss, predictions = trainer.train(epoch, WHOLE_EPOCH, job)
-                losses.append(loss / max(predictions, 1))
-                if epoch + 1 == self.epochs:
-                    matrices = trainer.finish()
-                elif callback or checkpoint:
-                    matrices = (trainer.copy_matrix(INPUT), trainer.copy_matrix(OUTPUT))
-                else:
-                    continue
-                self._publish((keys, counts), matrices, losses, epoch + 1, job)
-                if checkpoint is not None:
-                    self.save(checkpoint)
-                if callback and callback(self):
-                    break
+
+            def new_trainer(vocabulary: Counts) -> Trainer:
+                trainer = self._trainer(corpus, vocabulary, job)
+                if initial is not None:
+                    self._put_initial(trainer, vocabulary[0], initial, job)
+                return trainer
+
+            self._run(corpus.counts(), new_trainer, start, callback, checkpoint, job)
         return self
 
-    def _publish(
+    def _run(
         self,
-        vocabulary: Counts,
-        matrices: tuple[Floats, Floats],
-        losses: list[float],
-        epochs_done: int,
+        counted: Counts,
+        new_trainer: Callable[[Counts], Trainer],
+        start: Start,
+        callback: Callback | None,
+        checkpoint: Path | None,
         job: Job,
     ) -> None:
-        self._take_weights(vocabulary, *matrices, job)
-        self.losses, self.epochs_done = list(losses), epochs_done
+        """Chooses the vocabulary and trains the epochs. The model changes only after a whole one."""
+        if start != "fresh" and self.wv.vector_size != self.vector_size:
+            raise ValueError("vector_size has changed since training; use fit to start afresh")
+        keys, counts = self._select(counted, None if start == "fresh" else self._units())
+        del counted
+        trainer, losses = new_trainer((keys, counts)), []
+        if start != "fresh":
+            earlier = np.pad(np.asarray(self.wv.counts), (0, len(keys) - len(self.wv)))
+            if start == "resumed" and (counts > earlier).any():
+                raise ValueError("resume needs the same corpus; for new text use partial_fit")
+            self._put_weights(trainer, keys)
+            counts, losses = earlier + (counts if start == "more" else 0), self.losses
+        for epoch in range(self.epochs_done if start == "resumed" else 0, self.epochs):
+            loss, predictions = trainer.train(epoch, WHOLE_EPOCH, job)
+            losses = [*losses, loss / max(predictions, 1)]
+            if epoch + 1 == self.epochs:
+                matrices = trainer.finish()
+            elif callback or checkpoint:
+                matrices = (trainer.copy_matrix(INPUT), trainer.copy_matrix(OUTPUT))
+            else:
+                continue
+            self._take_weights((keys, counts), *matrices, job)
+            self.losses, self.epochs_done = losses, epoch + 1
+            if checkpoint is not None:
+                self.save(checkpoint)
+            if callback and callback(self):
+                break
 
     def _read_units(self, parts: Iterable[Any], job: Job) -> _native.Corpus:
         """The corpus in the units that get vectors."""
@@ -161,7 +174,7 @@ class IterativeModel(CorpusModel):
         return self.wv._keys
 
     def _put_initial(
-        self, trainer: _native.EmbeddingTrainer, keys: _native.Keys, initial: KeyedVectors, job: Job
+        self, trainer: Trainer, keys: _native.Keys, initial: KeyedVectors, job: Job
     ) -> None:
         vectors, found = initial._lookup(keys, job)
         if not found.any():
@@ -174,7 +187,7 @@ class IterativeModel(CorpusModel):
         """Restricts the corpus to `vocabulary`, and readies it for training from random weights."""
         raise NotImplementedError
 
-    def _put_weights(self, trainer: _native.EmbeddingTrainer, keys: _native.Keys) -> None:
+    def _put_weights(self, trainer: Trainer, keys: _native.Keys) -> None:
         """Copies this model's weights to a trainer whose first words are this model's."""
         raise NotImplementedError
 

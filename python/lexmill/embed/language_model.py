@@ -10,7 +10,7 @@ from .._job import Job
 from .._model_file import Entries, Stored, to_json
 from .._types import Array, Floats, Integers, Key
 from ..ragged import Ragged
-from .iterative import INPUT, OUTPUT, IterativeModel, first_rows
+from .iterative import INPUT, OUTPUT, IterativeModel, Trainer, first_rows
 from .keyed_vectors import KeyedVectors
 from .reading import Counts, read_distinct
 
@@ -132,7 +132,7 @@ class LanguageModel(IterativeModel):
         options = {**self._saved_params(), **fixed, "ns_exponent": 1, "sample": 0}
         return _native.EmbeddingTrainer.sampled(to_json(options), corpus, None, job)
 
-    def _put_weights(self, trainer: _native.EmbeddingTrainer, keys: _native.Keys) -> None:
+    def _put_weights(self, trainer: Trainer, keys: _native.Keys) -> None:
         if len(self._places) != self.window:
             raise ValueError("window has changed since training; use fit to start afresh")
         outputs = self._outputs.copy()

@@ -11,7 +11,7 @@ from .._model_file import Entries, Stored, to_json
 from .._types import Floats, Integers
 from ..bpe.tokenizer import Tokenizer
 from ..ragged import Ragged
-from .iterative import INPUT, OUTPUT, IterativeModel, first_rows
+from .iterative import INPUT, OUTPUT, IterativeModel, Trainer, first_rows
 from .keyed_vectors import KeyedVectors
 from .reading import Counts
 from .subwords import Ngrams, Tokens, mean_rows, split_words, token_keys
@@ -89,11 +89,11 @@ class Word2Vec(WindowModel):
         return _native.EmbeddingTrainer.sampled(self._options(), corpus, None, job)
 
     def _put_initial(
-        self, trainer: _native.EmbeddingTrainer, keys: _native.Keys, initial: KeyedVectors, job: Job
+        self, trainer: Trainer, keys: _native.Keys, initial: KeyedVectors, job: Job
     ) -> None:
         super()._put_initial(trainer, self._names(keys), initial, job)
 
-    def _put_weights(self, trainer: _native.EmbeddingTrainer, keys: _native.Keys) -> None:
+    def _put_weights(self, trainer: Trainer, keys: _native.Keys) -> None:
         trainer.set_rows(INPUT, *first_rows(self.wv.vectors))
         trainer.set_rows(OUTPUT, *first_rows(self.output_vectors))
 
@@ -146,7 +146,7 @@ class FastText(WindowModel):
         return _native.EmbeddingTrainer.sampled(self._options(), corpus, subwords, job)
 
     def _put_initial(
-        self, trainer: _native.EmbeddingTrainer, keys: _native.Keys, initial: KeyedVectors, job: Job
+        self, trainer: Trainer, keys: _native.Keys, initial: KeyedVectors, job: Job
     ) -> None:
         # The word's own row makes up for its n-grams, which start near zero.
         vectors, found = initial._lookup(keys, job)
@@ -154,7 +154,7 @@ class FastText(WindowModel):
         scaled = KeyedVectors([keys[row] for row in np.flatnonzero(found).tolist()], vectors[found])
         super()._put_initial(trainer, keys, scaled, job)
 
-    def _put_weights(self, trainer: _native.EmbeddingTrainer, keys: _native.Keys) -> None:
+    def _put_weights(self, trainer: Trainer, keys: _native.Keys) -> None:
         ngrams = self.wv._subwords
         if not isinstance(ngrams, Ngrams) or ngrams.used is None or ngrams.shape != self._shape():
             raise ValueError("min_n, max_n or bucket has changed; use fit to start afresh")

@@ -258,6 +258,14 @@ impl EmbeddingTrainer {
         matrix(py, rows.concat(), [source.rows(), source.columns])
     }
 
+    /// The rows that differ from those of `base`, and by how much.
+    fn changed_rows<'py>(&mut self, py: Python<'py>, which: usize, base: PyReadonlyArray2<f32>) -> Result<(Vector<'py, i64>, Matrix<'py, f32>)> {
+        let (source, base) = (&*self.matrix(which)?, slice(&base)?);
+        let (rows, changes) = py.detach(|| source.changes_since(base));
+        let shape = [rows.len(), source.columns];
+        Ok((arrays::indices(py, rows), matrix(py, changes, shape)?))
+    }
+
     /// Overwrites the first columns of these rows.
     fn set_rows(
         &mut self,

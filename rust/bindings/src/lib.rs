@@ -26,11 +26,11 @@ mod native {
     use super::{
         bpe::{BpeTrainer, DecodeStream, EncodeOptions, Tokenizer},
         crf::{Chains, CrfShard, CrfTrainer, Decoder, Labels, Tagger, Templates},
-        crf::{read_conll, train_hmm},
+        crf::{parse_conll, train_hmm},
         embed::{Corpus, EmbeddingTrainer, Phrases, Sparse, Splitting},
         keys::Keys,
         model_file::{ModelFile, read_text, save_bytes, save_model},
-        source::{ArrowStrings, IntegerRows, TextFile},
+        source::{ArrowStrings, IntegerRows, TextBatches, TextFile},
         vectors::{read_vectors, sum_rows, top_k, write_word2vec},
     };
     use crate::error::Result;

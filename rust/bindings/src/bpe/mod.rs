@@ -250,6 +250,26 @@ impl Tokenizer {
         run(job, |job| engine.encode_to_file(&mut source, paths, width, &options.engine(), job))
     }
 
+    /// Calls `write` with the ids in decimal, a text on each line.
+    fn _encode_to_lines(&self, parts: &Bound<PyAny>, options: &EncodeOptions, write: Py<PyAny>, job: &Bound<PyAny>) -> Result<()> {
+        let (engine, mut source) = (self.engine(), texts(parts)?);
+        let (mut digits, mut lines, mut is_open) = (itoa::Buffer::new(), Vec::new(), false);
+        let print = |Encoded { ids, .. }| {
+            lines.clear();
+            let open = &ids.values[ids.offsets[ids.len()]..];
+            for (row, is_whole) in ids.rows().map(|row| (row, true)).chain([(open, false)]) {
+                for &id in row {
+                    lines.extend(std::mem::replace(&mut is_open, true).then_some(b' '));
+                    lines.extend_from_slice(digits.format(id).as_bytes());
+                }
+                lines.extend(is_whole.then_some(b'\n'));
+                is_open &= !is_whole;
+            }
+            Python::attach(|py| write.call1(py, (PyBytes::new(py, &lines),)).map(drop)).map_err(carried)
+        };
+        run(job, |job| engine.encode_chunks(&mut source, &options.engine(), job, print))
+    }
+
     /// Joins rows of any kind into one array of ids.
     #[staticmethod]
     fn _gather<'py>(rows: &Bound<'py, PyAny>) -> Result<RaggedOut<'py, u32>> {

@@ -1,10 +1,8 @@
 //! CoNLL files as lists.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use lexmill::crf::formats::Conll;
-use lexmill::runtime::input::read_to_string;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 
@@ -15,14 +13,9 @@ type Lists<'py> = Vec<Bound<'py, PyList>>;
 /// `choose` takes the number of columns and whether the file is CoNLL-U. It returns the columns of
 /// a token, and that of the label if there is one.
 #[pyfunction]
-pub fn read_conll<'py>(
-    path: PathBuf,
-    encoding: Option<&str>,
-    choose: &Bound<'py, PyAny>,
-) -> Result<(Lists<'py>, Lists<'py>)> {
+pub fn parse_conll<'py>(text: &str, choose: &Bound<'py, PyAny>) -> Result<(Lists<'py>, Lists<'py>)> {
     let py = choose.py();
-    let text = py.detach(|| read_to_string(&path, encoding))?;
-    let conll = py.detach(|| Conll::parse(&text)).map_err(|error| error.at(path.display()))?;
+    let conll = py.detach(|| Conll::parse(text))?;
     let (columns, label): (Vec<usize>, Option<usize>) =
         choose.call1((conll.columns, conll.is_universal))?.extract()?;
     // Equal cells share one object, which saves most of the memory.

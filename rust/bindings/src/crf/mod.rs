@@ -7,7 +7,7 @@ mod tagger;
 mod train;
 
 pub use chain::Chains;
-pub use conll::read_conll;
+pub use conll::parse_conll;
 pub use labels::Labels;
 pub use tagger::{Decoder, Tagger, Templates};
 pub use train::{CrfShard, CrfTrainer, train_hmm};

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use lexmill::runtime::input::{self, Chunk, Layout, TextReader};
+use lexmill::runtime::input::{self, Chunk, Layout, Recut, TextReader};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
@@ -25,10 +25,10 @@ pub struct TextFile(input::TextFile);
 #[pymethods]
 impl TextFile {
     #[new]
-    fn new(path: PathBuf, whole: bool, field: Option<String>, encoding: Option<String>) -> Self {
+    fn new(path: PathBuf, whole: bool, field: Option<String>, encoding: Option<String>, share: (usize, usize)) -> Self {
         let plain = if whole { Layout::Whole } else { Layout::Lines };
         let layout = field.map_or(plain, |field| Layout::Records { field });
-        Self(input::TextFile { path, layout, encoding })
+        Self(input::TextFile { path, layout, encoding, share })
     }
 }
 
@@ -115,6 +115,27 @@ impl<R: PartReader> Iterator for Source<R> {
                 return Some(Err(carried(error)));
             }
         }
+    }
+}
+
+/// Iterates over lists of texts.
+#[pyclass(unsendable, module = "lexmill._native")]
+pub struct TextBatches(Box<dyn Iterator<Item = lexmill::Result<Chunk>>>);
+
+#[pymethods]
+impl TextBatches {
+    #[new]
+    fn new(parts: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(Self(Box::new(Recut::new(texts(parts)?, |_| None))))
+    }
+
+    fn __iter__(this: Bound<Self>) -> Bound<Self> {
+        this
+    }
+
+    fn __next__(&mut self) -> crate::error::Result<Option<Vec<String>>> {
+        let texts = self.0.next().map(|chunk| chunk?.into_texts()).transpose()?;
+        Ok(texts.map(|texts| texts.iter().map(String::from).collect()))
     }
 }
 

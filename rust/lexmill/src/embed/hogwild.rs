@@ -137,6 +137,18 @@ impl Matrix {
         &mut self.values[index * self.stride..][..self.columns]
     }
 
+    /// The rows that differ from those of a contiguous matrix, and their differences.
+    pub fn changes_since(&self, base: &[f32]) -> (Vec<usize>, Vec<f32>) {
+        let (mut rows, mut changes) = (Vec::new(), Vec::new());
+        for (index, before) in (0..self.rows()).zip(base.chunks_exact(self.columns)) {
+            if self.row(index) != before {
+                rows.push(index);
+                changes.extend(self.row(index).iter().zip(before).map(|(now, then)| now - then));
+            }
+        }
+        (rows, changes)
+    }
+
     pub(super) fn share(&mut self) -> SharedMatrix<'_> {
         SharedMatrix { values: Row::new(&mut self.values), stride: self.stride }
     }

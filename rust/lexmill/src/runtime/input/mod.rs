@@ -10,7 +10,7 @@ pub(crate) use json_lines::Append;
 pub use json_lines::JsonLines;
 pub use open::{open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8};
 pub use reader::{Layout, TextFile, TextReader};
-pub(crate) use recut::{Recut, Unit};
+pub use recut::{Recut, Unit};
 pub use texts::{Chunk, Part, Texts};
 
 /// The usual size of a chunk: with its results, it stays in a core's own cache.

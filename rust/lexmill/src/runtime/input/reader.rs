@@ -25,6 +25,8 @@ pub struct TextFile {
     pub path: PathBuf,
     pub layout: Layout,
     pub encoding: Option<String>,
+    /// (i, n) takes only the i-th of every n blocks, so that n readers share the file.
+    pub share: (usize, usize),
 }
 
 pub struct TextReader {
@@ -34,6 +36,8 @@ pub struct TextReader {
     pending: Vec<u8>,
     next_line: usize,
     mid_text: bool,
+    /// A text that spans several chunks keeps them in one block.
+    blocks_read: usize,
 }
 
 impl TextReader {
@@ -44,7 +48,7 @@ impl TextReader {
             stream,
             pending: Vec::new(),
             next_line: 1,
-            mid_text: false,
+            mid_text: false, blocks_read: 0,
         })
     }
 
@@ -98,7 +102,13 @@ impl Iterator for TextReader {
     type Item = Result<Chunk>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let stream = self.stream.take()?;
-        Some(self.read_chunk(stream))
+        loop {
+            let ((index, count), stream) = (self.file.share, self.stream.take()?);
+            let (is_mine, chunk) = (self.blocks_read % count.max(1) == index, self.read_chunk(stream));
+            self.blocks_read += usize::from(!self.mid_text);
+            if is_mine || chunk.is_err() {
+                return Some(chunk);
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::{CHUNK_BYTES, Chunk, Texts};
 use crate::Result;
 
 /// A unit of work, which may hold plain texts.
-pub(crate) trait Unit {
+pub trait Unit {
     fn texts(&mut self) -> Option<&mut Texts>;
 }
 
@@ -16,7 +16,7 @@ impl Unit for Chunk {
 
 /// Sources cut a long text wherever a chunk is full. This holds back what follows the last
 /// harmless cut, so that each part can be processed alone.
-pub(crate) struct Recut<I, F> {
+pub struct Recut<I, F> {
     source: I,
     /// The last position inside a string where it may be cut.
     last_cut: F,

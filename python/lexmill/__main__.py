@@ -1,0 +1,5 @@
+"""`python -m lexmill`"""
+
+from .cli import main
+
+main(prog_name="lexmill")

@@ -1,0 +1,35 @@
+"""The `lexmill` command."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from .. import __version__
+from .._text import printable
+from . import bpe, crf, demo, embed
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="")
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (ValueError, TypeError, KeyError, OSError, ModuleNotFoundError) as error:
+            raise click.ClickException(printable(str(error))) from error
+        return result
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo.demo, bpe.bpe, embed.embed, crf.crf],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__, prog_name="lexmill")
+def main() -> None:
+    """BPE tokenizers, word embeddings and CRF taggers."""

@@ -1,0 +1,238 @@
+"""`lexmill crf`"""
+
+import collections
+import heapq
+import itertools
+import sys
+from typing import Any
+
+import click
+import numpy as np
+
+from .. import _native
+from .._sources import content_suffix, read_text
+from .._text import printable, table
+from ..crf.conll import Column, format_conll, parse_conll, read_conll
+from ..crf.crf import CRF
+from ..crf.hmm import HMM
+from ..crf.scores import evaluate_tags
+from ..crf.tagger import Tagger
+from ..crf.text import split_text
+from ..embed.keyed_vectors import KeyedVectors
+from . import options
+
+
+def _column(text: str) -> Column:
+    return int(text) if text.lstrip("-").isdigit() else text
+
+
+_columns = click.option(
+    "--columns",
+    type=lambda text: list(map(_column, text.split(","))),
+    metavar="LIST",
+    help="The tokens' columns, such as 0,1 or form,xpos.",
+)
+_label = click.option(
+    "--label", type=_column, metavar="COLUMN", help="[default: the last, or upos in CoNLL-U]"
+)
+
+
+def _load(path: str, threads: int | None = None) -> Tagger:
+    is_hmm = _native.ModelFile.is_at(path) and _native.ModelFile(path).kind() == "HMM"
+    tagger: Tagger = HMM.load(path) if is_hmm else CRF.load(path)
+    return tagger.set_params(threads=threads)
+
+
+def _load_for_words(path: str, threads: int | None = None) -> Tagger:
+    tagger = _load(path, threads)
+    if tagger.columns_ is None:
+        raise ValueError(f"{path} takes feature dicts, which only its own Python code can make")
+    return tagger
+
+
+@click.group()
+def crf() -> None:
+    """Train and run taggers.
+
+    A labelled file has a token on each line and a blank line between sentences, or is CoNLL-U.
+    """
+
+
+@crf.command()
+@click.argument("file")
+@options.output("The model.")
+@click.option("--templates", help="pos, ner, chunk or a file.  [default: to suit the labels]")
+@click.option("--algorithm", type=click.Choice(["lbfgs", "sgd", "perceptron", "hmm"]))
+@click.option("--c1", type=float, help="The L1 penalty.")
+@click.option("--c2", type=float, help="The L2 penalty.")
+@click.option("--min-freq", type=float, help="Leave out rarer features.")
+@click.option("--max-iterations", type=int)
+@click.option("--dev", metavar="PATH", help="Labelled sentences to stop early by.")
+@click.option("--vectors", metavar="PATH", help="Word vectors to use as features.")
+@click.option("--gazetteer", "gazetteers", metavar="PATH", multiple=True, help="A phrase a line.")
+@click.option("--seed", type=int)
+@_columns
+@_label
+@options.encoding
+@options.threads
+def train(
+    file: str,
+    output: str,
+    dev: str | None,
+    vectors: str | None,
+    gazetteers: tuple[str, ...],
+    **settings: Any,
+) -> None:
+    """Train a tagger on a labelled FILE."""
+    options.check_output(output, file, dev, vectors, settings["templates"], *gazetteers)
+    reading = options.given({name: settings.pop(name) for name in ("columns", "label", "encoding")})
+    settings["vectors"] = vectors and KeyedVectors.load(vectors)
+    settings["gazetteers"] = {str(at): path for at, path in enumerate(gazetteers, 1)} or None
+    data = read_conll(file, **reading)
+    tagger: Tagger
+    if settings["algorithm"] != "hmm":
+        development = read_conll(dev, **reading) if dev else (None, None)
+        tagger = CRF(**options.given(settings)).fit(*data, *development)
+    elif dev:
+        raise click.UsageError("an HMM is counted in one pass, so it takes no --dev")
+    else:
+        tagger = HMM(**options.given(settings | {"algorithm": None})).fit(*data)
+    tagger.save(output)
+    click.echo(f"{output}: {tagger._summary()}", err=True)
+
+
+@crf.command()
+@options.model
+@click.argument("file", default="-")
+@click.option("--text", help="Tag this raw text instead of a file.")
+@click.option(
+    "--input",
+    "form",
+    type=click.Choice(["conll", "text"]),
+    help="Columns or raw text.  [default: conll if the lines look like columns]",
+)
+@click.option("--entities", is_flag=True, help="List raw text's spans, with offsets and confidence.")
+@options.output("Write here instead of printing.", required=False)
+@_columns
+@options.encoding
+@options.threads
+def tag(
+    model: str,
+    file: str,
+    text: str | None,
+    form: str | None,
+    entities: bool,
+    output: str | None,
+    columns: list[Column] | None,
+    encoding: str | None,
+    threads: int | None,
+) -> None:
+    """Print each token of FILE, or of standard input, with its label."""
+    options.check_output(output, model, file if text is None else None)
+    tagger = _load_for_words(model, threads)
+    content = read_text(file, encoding) if text is None else text
+    is_raw = text is not None or entities or not _looks_like_columns(file, content)
+    if form == "text" or (is_raw and form is None):
+        result = _tag_raw(tagger, content, entities)
+    else:
+        sentences, _ = parse_conll(content, file, columns=columns, label=None)
+        result = format_conll(sentences, [tagger.predict(sentences)])
+    if output:
+        _native.save_bytes(output, np.frombuffer(result.encode(), np.uint8))
+    elif sys.stdout.isatty():
+        for line in result.splitlines():
+            click.echo("\t".join(map(printable, line.split("\t"))))
+    else:
+        sys.stdout.write(result)
+
+
+def _looks_like_columns(path: str, content: str) -> bool:
+    """Prose has neither tabs throughout, nor nearly the same few words on every line."""
+    lines = [line for line in content[:100_000].splitlines() if line.strip() and line[0] != "#"]
+    widths = collections.Counter(len(line.split()) if "\t" not in line else 0 for line in lines)
+    width, count = (widths.most_common(1) or [(5, 0)])[0]
+    is_regular = width < 5 and count >= max(0.9 * len(lines), 2)
+    return content_suffix(path) in (".conll", ".conllu", ".iob", ".bio") or is_regular
+
+
+def _tag_raw(tagger: Tagger, text: str, entities: bool) -> str:
+    tagged = tagger.tag_text(text)
+    if entities:
+        rows = (
+            f"{span.start}\t{span.end}\t{span.label}\t{span.confidence:.3f}\t{printable(span.text)}\n"
+            for span in tagged.entities
+        )
+        return "".join(rows)
+    sentences, labels = split_text(text)[0], (token.label for token in tagged)
+    return format_conll(sentences, [[list(itertools.islice(labels, len(s))) for s in sentences]])
+
+
+@crf.command()
+@options.model
+@click.argument("file")
+@click.option("--strict", is_flag=True, help="Count only well-formed spans.")
+@click.option("--training", metavar="PATH", help="Score its words and unknown ones apart.")
+@click.option("--plot", metavar="PATH", help="Draw the confusion matrix.")
+@_columns
+@_label
+@options.encoding
+@options.threads
+def evaluate(
+    model: str,
+    file: str,
+    strict: bool,
+    training: str | None,
+    plot: str | None,
+    threads: int | None,
+    **reading: Any,
+) -> None:
+    """Score a tagger on a labelled FILE."""
+    options.check_output(plot, model, file, training)
+    tagger, (sentences, labels) = _load_for_words(model, threads), read_conll(file, **options.given(reading))
+    words: dict[str, Any] = {}
+    if training:
+        words = {"sentences": sentences, "training": read_conll(training, **options.given(reading))[0]}
+    scores = evaluate_tags(labels, tagger.predict(sentences), strict=strict, **words)
+    click.echo(scores)
+    if plot:
+        scores.plot_confusion(path=plot)
+
+
+@crf.command()
+@options.model
+@click.option("-n", "--top", default=10, help="How many features to show.")
+@click.option("--label", help="Show only this label's features.")
+@click.option("--text", help="Explain the labels of these tokens. Join columns with /.")
+def inspect(model: str, top: int, label: str | None, text: str | None) -> None:
+    """Show the strongest features and transitions, or why tokens get their labels."""
+    if text is not None:
+        _explain(_load_for_words(model), text, top)
+        return
+    tagger = _load(model)
+    if label is not None and label not in map(str, tagger.classes_):
+        raise ValueError(f"there is no label {label!r}; there are {tagger.classes_}")
+    click.echo(tagger._summary())
+    transitions = tagger.transition_features_
+    groups: list[tuple[str, dict[Any, float], int]] = [
+        ("likeliest transitions", transitions, -1),
+        ("unlikeliest transitions", transitions, 1),
+        ("strongest features", tagger.state_features_, -1),
+        ("strongest edge features", tagger.edge_features_, -1),
+    ]
+    for title, weights, sign in groups:
+        rows = [(sign * w, key) for key, w in weights.items() if label in (None, str(key[-1]))]
+        if shown := [(*key, f"{sign * w:+.3f}") for w, key in heapq.nsmallest(top, rows)]:
+            click.echo(f"\n{title}\n{table(shown, left=len(shown[0]) - 1)}")
+
+
+def _explain(tagger: Tagger, text: str, top: int) -> None:
+    columns = tagger.columns_ or 1
+    if columns == 1:
+        words = list(itertools.chain.from_iterable(split_text(text)[0]))
+    else:
+        words = text.split()
+    tokens = [tuple(word.rsplit("/", columns - 1)) for word in words]
+    for word, why in zip(words, tagger.explain(tokens), strict=True):
+        rows = [(f"  {n}", f"{a:+.3f}", f"{b:+.3f}") for n, a, b in why.contributions[:top]]
+        heading = (f"{word}: {why.label}, probability {why.probability:.3f}", why.label, why.rival)
+        click.echo(f"{table([heading, *rows])}\n")

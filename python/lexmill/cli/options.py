@@ -1,0 +1,45 @@
+"""Options that several commands share."""
+
+import os
+import pathlib
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from .. import _sources
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+threads = click.option("--threads", type=int, help="[default: every usable CPU]")
+encoding = click.option("--encoding", help="Of the input, if it is not UTF-8 and has no BOM.")
+field = click.option("--field", default="text", help="The text's field in JSONL and Parquet.")
+inputs = click.argument("files", nargs=-1, metavar="[FILES]...")
+model = click.argument("model")
+
+
+def output(description: str, required: bool = True) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", metavar="PATH", required=required, help=description)
+
+
+def input_files(files: Iterable[str]) -> list[pathlib.Path]:
+    """With none, standard input."""
+    return _sources.list_files(list(files) or ["-"])
+
+
+def check_output(path: str | None, *sources: Any) -> None:
+    """Fails before the work, not after it, if the result could not be written."""
+    if path is None:
+        return
+    _sources.refuse_overwrite(path, sources)
+    target = pathlib.Path(path)
+    if not target.parent.is_dir() or target.is_dir():
+        raise ValueError(f"cannot write {path}: give a file's name in a folder that exists")
+    reads_stdin = "-" in map(str, sources)
+    if reads_stdin and target.exists() and os.path.samestat(target.stat(), os.fstat(0)):
+        raise ValueError(f"{path} is an input too; write to another path")
+
+
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    """The options that were set, so that defaults stay with the library."""
+    return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,65 @@
+"""BPE from sharded counts, and tokenizing a Ray Data set."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from .._job import Job
+from .._types import Path, Source
+from ..bpe.tokenizer import Options, Tokenizer
+from ..bpe.training import TrainSettings, new_trainer, string_list
+from ..embed.reading import Counts
+from .cluster import Cluster, Shard, shards
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class _Counter:
+    def __init__(self, threads: int) -> None:
+        self._job = Job(threads, False)
+
+    def count(self, shard: Shard, settings: TrainSettings) -> Counts:
+        trainer = new_trainer(**settings)
+        trainer.count(shard.parts(takes_items=False), self._job)
+        return trainer.export_counts()
+
+
+def train_tokenizer(
+    source: Source | None = None,
+    *,
+    workers: int,
+    files: Iterable[Path] | None = None,
+    field: str = "text",
+    encoding: str | None = None,
+    threads: int | None = None,
+    **settings: "Unpack[TrainSettings]",
+) -> Tokenizer:
+    """`Tokenizer.train`, with the counting shared among `workers`. The merges are the same."""
+    settings["special_tokens"] = string_list(settings.get("special_tokens", ()), "special_tokens")
+    trainer = new_trainer(**settings)
+    with Cluster(_Counter, workers, threads) as cluster:
+        own = shards(source, workers, files, field, encoding)
+        for counts in cluster.call("count", settings, each=own):
+            trainer.add_counts(counts)
+    with Job() as job:
+        return Tokenizer(trainer.learn(job))
+
+
+def encode(
+    dataset: Any,
+    tokenizer: Tokenizer,
+    field: str = "text",
+    output: str = "input_ids",
+    add_special_tokens: bool = True,
+    **options: "Unpack[Options]",
+) -> Any:
+    """Adds a column of token ids to a Ray Data set, by `map_batches` on Arrow blocks."""
+    options = {"threads": 1, "progress": False, **options}
+
+    def add_ids(batch: Any) -> Any:
+        import pyarrow as pa
+
+        ragged = tokenizer.encode_batch(batch[field], add_special_tokens, **options)
+        return batch.append_column(output, pa.LargeListArray.from_arrays(ragged.offsets, ragged.ids))
+
+    return dataset.map_batches(add_ids, batch_format="pyarrow", batch_size=None)

@@ -1,0 +1,105 @@
+"""A set of actors that each hold one shard."""
+
+import dataclasses
+import functools
+import os
+import pathlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .. import _sources
+from .._extras import require
+from .._types import Path, Source
+from ..ragged import Ragged
+
+ray = require("ray", "ray")
+
+
+class WorkerLostError(ConnectionError):
+    """A worker died. The checkpoint, if there is one, holds the last whole epoch."""
+
+
+class Cluster:
+    """Starts `count` actors of a class, and ends them on leaving its `with` block."""
+
+    def __init__(self, worker: type, count: int, threads: int | None) -> None:
+        if count < 1:
+            raise ValueError(f"workers must be at least 1, not {count}")
+        if not ray.is_initialized():
+            ray.init()
+        # Asking for more than a fair share of the CPUs would wait for ever.
+        share = ray.cluster_resources().get("CPU", 1) / count
+        smallest = min(node["Resources"].get("CPU") or share for node in ray.nodes() if node["Alive"])
+        threads = threads or max(1, int(min(share, smallest)))
+        cpus = min(threads, int(share)) or int(50 * share) / 100
+        actor = ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(worker)
+        self.actors = [actor.remote(threads) for _ in range(count)]
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for actor in self.actors:
+            ray.kill(actor)
+
+    def call(self, method: str, *shared: Any, each: Iterable[Any] | None = None) -> Iterator[Any]:
+        """Starts a method on every actor, with its own item of `each` first, and gives the results."""
+        stored = list(map(ray.put, shared))
+        own = [()] * len(self.actors) if each is None else [(item,) for item in each]
+        pairs = zip(self.actors, own, strict=True)
+        return self._results([getattr(actor, method).remote(*a, *stored) for actor, a in pairs])
+
+    @staticmethod
+    def _results(pending: list[Any]) -> Iterator[Any]:
+        try:
+            while pending:
+                yield ray.get(pending.pop(0))
+        except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError) as error:
+            raise WorkerLostError(
+                "a worker died, so training stopped; with checkpoint= set, load that file and call "
+                "lexmill.ray.fit again with resume=True"
+            ) from error
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from error
+
+
+@dataclasses.dataclass
+class Shard:
+    """One worker's part of a source."""
+
+    data: Any = None
+    files: list[pathlib.Path] = dataclasses.field(default_factory=list)
+    #: Which of how many interleaved shares of each file is this worker's.
+    share: tuple[int, int] = (0, 1)
+    field: str = "text"
+    encoding: str | None = None
+
+    def parts(self, takes_items: bool) -> Iterable[Any]:
+        if self.data is None:
+            return _sources.file_parts(self.files, self.field, self.encoding, share=self.share)
+        if not hasattr(self.data, "iter_batches"):
+            return (_sources.sentence_parts if takes_items else _sources.data_parts)(self.data)
+        batches = self.data.iter_batches(batch_format="pyarrow", batch_size=None)
+        return (part for batch in batches for part in _sources.data_parts(batch[self.field]))
+
+
+def shards(
+    source: Source | None,
+    count: int,
+    files: Iterable[Path] | None = None,
+    field: str = "text",
+    encoding: str | None = None,
+) -> list[Shard]:
+    shard = functools.partial(Shard, field=field, encoding=encoding)
+    if isinstance(source, str | os.PathLike) or files is not None:
+        paths = [path.resolve() for path in _sources.corpus_files(source, files)]
+        if len(paths) < 8 * count:
+            return [shard(files=paths, share=(index, count)) for index in range(count)]
+        paths.sort(key=lambda path: path.stat().st_size)
+        return [shard(files=paths[index::count]) for index in range(count)]
+    data: Any = source
+    if hasattr(data, "iter_batches"):
+        return [shard(own) for own in data.split(count)]
+    _sources.corpus_parts(data)
+    data = data if isinstance(data, Ragged) or hasattr(data, "shape") else list(data)
+    return [shard(data[index::count]) for index in range(count)]

@@ -1,0 +1,92 @@
+"""Ids, offsets and decoded text against `tokenizers` 0.23."""
+
+import base64
+import json
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pipelines
+import samples
+
+TEXTS = st.lists(st.sampled_from(samples.FRAGMENTS) | st.characters(exclude_categories=["Cs"]))
+every_model = pytest.mark.parametrize("name", pipelines.ALL)
+
+
+def assert_same(name, texts, offsets=True):
+    own, reference = pipelines.both(name)
+    expected = (reference.encode_batch if offsets else reference.encode_batch_fast)(texts)
+    ids = own.encode_batch(texts)
+    for text, row, wanted in zip(texts, ids.tolist(), expected, strict=True):
+        assert row == wanted.ids, text[:200]
+    if offsets:
+        again, spans = own.encode_batch_with_offsets(texts)
+        assert again.tolist() == ids.tolist()
+        for text, row, wanted in zip(texts, spans.tolist(), expected, strict=True):
+            assert list(map(tuple, row)) == wanted.offsets, text[:200]
+    for skip in (False, True):
+        assert own.decode_batch(ids, skip) == reference.decode_batch(ids.tolist(), skip)
+
+
+@every_model
+def test_sample_texts(name, simd):
+    assert_same(name, samples.texts()[2600:])
+
+
+@every_model
+@settings(max_examples=150)
+@given(TEXTS.map("".join))
+def test_any_text(name, text):
+    own, reference = pipelines.both(name)
+    assert own.encode(text, False).tolist() == reference.encode(text, add_special_tokens=False).ids
+    assert_same(name, [text])
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "gpt-oss", "smollm2", "deepseek", "flags", "clip"])
+def test_every_code_point(name):
+    points = [*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE0200), 0x10FFFF]
+    blocks = [map(chr, points[start : start + 500]) for start in range(0, len(points), 500)]
+    assert_same(name, ["".join(f"a{c}1{c}.{c} {c}A" for c in block) for block in blocks], False)
+
+
+@every_model
+def test_one_long_text_is_cut_without_a_trace(name):
+    assert_same(name, ["\n".join(samples.texts())], offsets=False)
+
+
+@every_model
+def test_long_runs(name):
+    rng, size = random.Random(0), 40_000
+    noise = [base64.b64encode(rng.randbytes(size)).decode(), "".join(rng.choices("0123456789", k=size))]
+    assert_same(name, [unit * size for unit in ("a", "^", " ", "\n", "中", "ab")] + noise, False)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "gpt-oss", "deepseek", "llama2", "clip"])
+@pytest.mark.parametrize("unit", ["a", "^", " ", "7"])
+def test_ten_million_of_one_character(name, unit):
+    own, _ = pipelines.both(name)
+    decoded = own.decode(own.encode(unit * 10**7, False))
+    assert decoded.count(unit) == (0 if (name, unit) == ("clip", " ") else 10**7)
+
+
+@every_model
+def test_decoding_any_ids_at_once_and_as_a_stream(name):
+    own, reference = pipelines.both(name)
+    rng = random.Random(1)
+    for _ in range(200):
+        ids = [rng.randrange(rng.choice([400, own.vocab_size])) for _ in range(rng.randrange(9))]
+        assert own.decode(ids) == reference.decode(ids, skip_special_tokens=False)
+    for text in [" an emoji 😀 and  spaces", *samples.texts()[-40:]]:
+        ids, stream = own.encode(text).tolist(), own.decode_stream()
+        assert "".join(map(stream.step, ids)) + stream.finish() == own.decode(ids)
+
+
+@pytest.mark.parametrize("name", pipelines.REAL)
+@pytest.mark.parametrize("corpus", ["prose", "code", "europe", "cjk", "short"])
+def test_corpora(name, corpus, request):
+    lines = samples.real(samples.CORPORA, f"{corpus}.jsonl").read_text("utf-8").split("\n")[:-1]
+    kept = lines if request.config.getoption("--whole-corpora") else lines[:60]
+    for start in range(0, len(kept), 500):
+        assert_same(name, [json.loads(line)["text"] for line in kept[start : start + 500]])

@@ -1,0 +1,98 @@
+import base64
+import gzip
+import importlib.metadata
+import json
+import pickle
+
+import pytest
+import tiktoken
+import tokenizers
+
+import pipelines
+import samples
+from lexmill import Tokenizer
+
+TEXTS = samples.texts()[2800:]
+
+
+@pytest.mark.parametrize("name", pipelines.SHAPES)
+def test_every_way_of_saving_keeps_the_ids(name, tmp_path):
+    own, _ = pipelines.both(name)
+    expected = own.encode_batch(TEXTS).tolist()
+    for file in ("tokenizer.json", "tokenizer.lexmill"):
+        own.save(tmp_path / file)
+        assert Tokenizer.load(tmp_path / file).encode_batch(TEXTS).tolist() == expected
+    assert pickle.loads(pickle.dumps(own)).encode_batch(TEXTS).tolist() == expected
+    theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    assert [row.ids for row in theirs.encode_batch(TEXTS)] == expected
+
+
+def test_a_format_is_told_by_its_content(tok, tmp_path):
+    (tmp_path / "packed.bin").write_bytes(gzip.compress(tok.to_str().encode("utf-16")))
+    tok.save(tmp_path / "own")
+    (tmp_path / "own").rename(tmp_path / "tokenizer.json")
+    for path in (tmp_path / "packed.bin", tmp_path):
+        assert Tokenizer.load(path).merges == tok.merges
+
+
+def test_a_hub_name():
+    samples.from_hub("openai-community/gpt2")
+    assert Tokenizer.from_pretrained("openai-community/gpt2").encode("Hello world").tolist() == [15496, 995]
+
+
+def test_vocab_and_merges(tok, tmp_path):
+    tokenizers.Tokenizer.from_str(tok.to_str()).model.save(str(tmp_path))
+    files = tmp_path / "vocab.json", tmp_path / "merges.txt"
+    loaded = Tokenizer.from_vocab_merges(*files, special_tokens=[samples.END])
+    assert loaded.encode_batch(TEXTS).tolist() == tok.encode_batch(TEXTS).tolist()
+
+
+def assert_like_tiktoken(path, pattern, special_tokens):
+    own = Tokenizer.from_tiktoken(path, pattern=pattern, special_tokens=special_tokens)
+    ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, path.read_bytes().splitlines())}
+    theirs = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special_tokens)
+    assert own.encode_batch(TEXTS).tolist() == theirs.encode_ordinary_batch(TEXTS)
+    allowed = theirs.encode_batch(TEXTS, allowed_special="all")
+    assert own.encode_batch(TEXTS, allowed_special="all").tolist() == allowed
+    assert own.encode_batch(TEXTS, allowed_special={samples.END}).tolist() == allowed
+    return allowed
+
+
+@pytest.mark.parametrize("pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]"])
+def test_export_to_tiktoken(pattern, tmp_path):
+    own = Tokenizer.train(samples.texts(), vocab_size=1500, pattern=pattern, special_tokens=[samples.END])
+    settings = own.save_tiktoken(tmp_path / "ranks")
+    assert assert_like_tiktoken(tmp_path / "ranks", **settings) == own.encode_batch(TEXTS).tolist()
+
+
+@pytest.mark.parametrize(("model", "pattern"), [("llama3", pipelines.CL100K), ("llama4", pipelines.O200K)])
+def test_real_rank_files(model, pattern):
+    try:
+        package = importlib.metadata.distribution("llama-models")
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip("llama-models is not installed")
+    path = package.locate_file(f"llama_models/{model}/tokenizer.model")
+    assert_like_tiktoken(path, pattern, {samples.END: 210_000})
+
+
+@pytest.mark.parametrize("ignore_merges", [False, True])
+def test_a_token_that_the_merges_do_not_produce(ignore_merges):
+    vocab = {"a": 0, "b": 1, "c": 2, "ab": 3, "bc": 4, "abc": 5}
+    model = tokenizers.models.BPE(vocab, [("a", "b"), ("b", "c"), ("a", "bc")], ignore_merges=ignore_merges)
+    own = Tokenizer.from_str(tokenizers.Tokenizer(model).to_str())
+    assert own.encode("abc").tolist() == ([5] if ignore_merges else [3, 2])
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "name"),
+    [
+        ("model", {"type": "WordPiece", "vocab": {"a": 0}}, "WordPiece"),
+        ("model", {"type": "Unigram", "vocab": [["a", 0.0]]}, "Unigram"),
+        ("normalizer", {"type": "Precompiled", "precompiled_charsmap": ""}, "Precompiled"),
+        ("pre_tokenizer", {"type": "UnicodeScripts"}, "UnicodeScripts"),
+        ("decoder", {"type": "CTC"}, "CTC"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(tok, part, value, name):
+    with pytest.raises(ValueError, match=name):
+        Tokenizer.from_str(json.dumps(json.loads(tok.to_str()) | {part: value}))

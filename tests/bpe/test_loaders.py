@@ -1,0 +1,246 @@
+"""What data loaders use: padding, packing, other inputs, threads and token files."""
+
+import gzip
+import itertools
+import json
+import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tokenizers
+
+import pipelines
+import samples
+from lexmill import Ragged, Tokenizer
+
+TEXTS = [*samples.texts()[40:70], *samples.texts()[-30:], "", " " * 3000 + "end", "é" * 4000]
+FIELDS = {
+    "input_ids": "ids",
+    "attention_mask": "attention_mask",
+    "token_type_ids": "type_ids",
+    "special_tokens_mask": "special_tokens_mask",
+}
+
+
+def fresh(name):
+    own, reference = pipelines.both(name)
+    return own, tokenizers.Tokenizer.from_str(reference.to_str())
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "llama3", "llama2", "mistral", "clip", "flags"])
+@pytest.mark.parametrize(("cut", "pad"), itertools.product(["left", "right"], repeat=2))
+@pytest.mark.parametrize("has_pairs", [False, True])
+@pytest.mark.parametrize("length", [8, 33])
+def test_cutting_and_padding(name, cut, pad, has_pairs, length):
+    own, reference = fresh(name)
+    reference.enable_truncation(length, direction=cut)
+    reference.enable_padding(direction=pad, pad_id=3, pad_to_multiple_of=8)
+    pairs = TEXTS[::-1] if has_pairs else None
+    expected = reference.encode_batch(list(zip(TEXTS, pairs, strict=True)) if pairs else TEXTS)
+    sides = {"truncation_side": cut, "padding_side": pad, "pad_to_multiple_of": 8, "pad_id": 3}
+    batch = own.encode_padded(TEXTS, pairs, max_length=length, return_special_tokens_mask=True, **sides)
+    assert ("token_type_ids" in batch) == has_pairs
+    for key, array in batch.items():
+        assert array.dtype == np.int64
+        assert array.tolist() == [getattr(row, FIELDS[key]) for row in expected], key
+
+
+@pytest.mark.parametrize("question", [None, "What is it?"])
+def test_overflow_windows_with_offsets(question):
+    own, reference = fresh("roberta")
+    strategy, texts = "only_second" if question else "longest_first", TEXTS[:30]
+    reference.enable_truncation(24, stride=5, strategy=strategy)
+    inputs = ([question] * len(texts), texts) if question else (texts,)
+    batch = own.encode_padded(*inputs, max_length=24, stride=5, truncation=strategy, return_offsets=True)
+    firsts = map(reference.encode, *inputs)
+    expected = [(at, row) for at, first in enumerate(firsts) for row in (first, *first.overflowing)]
+    assert batch["overflow_to_sample_mapping"].tolist() == [at for at, _ in expected]
+    for ids, spans, (_, row) in zip(batch["input_ids"], batch["offset_mapping"], expected, strict=True):
+        assert ids[: len(row)].tolist() == row.ids
+        assert list(map(tuple, spans[: len(row)].tolist())) == row.offsets
+
+
+@pytest.mark.parametrize("name", ["prefix space", "llama2", "mistral", "roberta"])
+def test_word_ids_of_split_words(name):
+    own, reference = fresh(name)
+    reference.enable_truncation(20)
+    reference.enable_padding(pad_id=0)
+    sentences = [text.split() for text in TEXTS[:40]]
+    expected = reference.encode_batch(sentences, is_pretokenized=True)
+    batch = own.encode_padded(sentences, is_split_into_words=True, max_length=20, pad_id=0)
+    assert batch["input_ids"].tolist() == [row.ids for row in expected]
+    assert batch["word_ids"].tolist() == [[-1 if w is None else w for w in r.word_ids] for r in expected]
+
+
+def test_the_pad_id_and_the_dtype(tok):
+    batch = tok.encode_padded(["a", "a b"], max_length=4, padding="max_length", dtype=np.uint16)
+    assert batch["input_ids"].dtype == np.uint16
+    assert batch["input_ids"][0, 1:].tolist() == [tok.token_to_id(samples.END)] * 3
+    bare = Tokenizer.train(["a b"], vocab_size=256)
+    with pytest.raises(ValueError, match="pad_id="):
+        bare.encode_padded(["a"])
+    bare.add_special_tokens(["</s>", "<pad>"])
+    assert bare.encode_padded(["", "a"])["input_ids"][0, 0] == 257
+    assert bare.encode_padded([])["input_ids"].shape == (0, 0)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_text_is_not_read_past_the_limit(tok, side):
+    words, broken = b"some words " * 1000, b"\xff" * 10**8
+    text = words + broken if side == "right" else broken + words
+    kept = tok.encode(words)[slice(16) if side == "right" else slice(-16, None)]
+    assert (tok.encode_padded([text], max_length=16, truncation_side=side)["input_ids"] == kept).all()
+
+
+def test_packing(tok):
+    end = tok.token_to_id(samples.END)
+    flat = [id_ for row in tok.encode_batch(TEXTS).tolist() for id_ in (*row, end)]
+    packed = tok.pack(iter(TEXTS), length=100, end_token=samples.END)
+    assert packed.shape == (-(-len(flat) // 100), 100)
+    assert packed.ravel().tolist() == flat + [end] * (-len(flat) % 100)
+    assert len(tok.pack(TEXTS, 100, drop_last=True)) == len(flat) // 100
+
+
+def test_counting(tok):
+    texts = [*TEXTS, "word " * 100_000]
+    assert tok.count_tokens(texts).tolist() == tok.encode_batch(texts).lengths.tolist()
+    assert tok.count_tokens(TEXTS[0]) == len(tok.encode(TEXTS[0]))
+
+
+def test_dropout_is_seeded_lossless_and_as_strong_as_the_references():
+    own, reference = fresh("gpt2")
+    texts = samples.texts()[:2000]
+    dropped = own.encode_batch(texts, dropout=0.3, seed=1, threads=1)
+    assert dropped.tolist() == own.encode_batch(texts, dropout=0.3, seed=1, threads=3).tolist()
+    assert dropped.tolist() != own.encode_batch(texts, dropout=0.3, seed=2).tolist()
+    assert own.decode_batch(dropped) == texts
+    reference.model.dropout = 0.3
+    assert len(dropped.ids) == pytest.approx(sum(map(len, reference.encode_batch(texts))), rel=0.01)
+    assert len(own.encode("some words", dropout=1.0)) == len("some words")
+
+
+def test_special_tokens_in_users_text(tok):
+    text, end = f"a{samples.END}b", tok.token_to_id(samples.END)
+    assert end in tok.encode(text)
+    assert end not in tok.encode(text, split_special_tokens=True)
+    assert tok.decode(tok.encode(text), skip_special_tokens=True) == "ab"
+
+
+def test_adding_tokens():
+    _, reference = fresh("gpt2")
+    own = Tokenizer.from_str(reference.to_str())
+    assert own.add_tokens(["zorp", "quux", "zorp"], lstrip=True) == 2
+    reference.add_tokens([tokenizers.AddedToken(token, lstrip=True) for token in ("zorp", "quux")])
+    assert own.encode("a  zorps quux").tolist() == reference.encode("a  zorps quux").ids
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        tuple,
+        iter,
+        np.array,
+        lambda texts: [text.encode() for text in texts],
+        lambda texts: pd.Series(texts, index=range(len(texts), 0, -1), dtype=object),
+        lambda texts: pd.Series(texts, dtype="string[pyarrow]"),
+        lambda texts: pa.array(["skipped", *texts])[1:],
+        lambda texts: pa.chunked_array([texts[:7], [], texts[7:]], pa.large_string()),
+        lambda texts: pa.array(texts).dictionary_encode(),
+    ],
+)
+def test_every_kind_of_batch(tok, wrap):
+    texts = [text.replace("\0", "") for text in TEXTS] + ["ü long " * 30_000]
+    assert tok.encode_batch(wrap(texts)).tolist() == [tok.encode(text).tolist() for text in texts]
+    cut = [tok.encode_padded(own, max_length=9)["input_ids"] for own in (texts, wrap(texts))]
+    assert (cut[0] == cut[1]).all()
+
+
+def test_a_lone_surrogate(tok):
+    expected = tok.encode("ok\ufffdbad").tolist()
+    assert tok.encode("ok\ud800bad").tolist() == tok.encode_batch(["ok\ud800bad"]).tolist()[0] == expected
+
+
+@pytest.mark.parametrize("texts", [["a", "b", None], ["a", "b", float("nan")], pa.array(["a", "b", None])])
+def test_a_missing_text_is_named(tok, texts):
+    for call in (tok.encode_batch, tok.encode_padded, tok.count_tokens, tok.pack):
+        with pytest.raises(TypeError, match="index 2"):
+            call(texts)
+
+
+def test_a_text_is_not_a_batch(tok):
+    for call in (tok.encode_batch, tok.encode_padded, tok.pack):
+        with pytest.raises(TypeError, match="not one str"):
+            call("text")
+    with pytest.raises(TypeError, match="encode_batch"):
+        tok.encode(["text"])
+
+
+@pytest.mark.parametrize("wrong", [99_999, -100, 2**40])
+def test_an_unknown_id_is_named(tok, wrong):
+    for call in (tok.decode, lambda ids: tok.decode_batch(np.array([ids])), lambda ids: tok.decode_batch([ids])):
+        with pytest.raises(ValueError, match=str(wrong)):
+            call([5, wrong])
+
+
+def test_threads_share_a_tokenizer_each_with_its_own_options(tok):
+    rows = tok.encode_batch(TEXTS).tolist()
+
+    def check(length):
+        for _ in range(20):
+            batch = tok.encode_padded(TEXTS, max_length=length)
+            kept = [ids[mask == 1].tolist() for ids, mask in zip(*batch.values(), strict=True)]
+            assert kept == [row[:length] for row in rows]
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(check, range(3, 83, 10)))
+
+
+def write(path, texts):
+    if path.suffix == ".parquet":
+        pq.write_table(pa.table({"id": range(len(texts)), "text": texts}), path, row_group_size=99)
+    else:
+        lines = (json.dumps({"id": [1], "text": t}) + "\n" if "jsonl" in path.name else t for t in texts)
+        path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)("".join(lines).encode()))
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.txt.gz", "a.jsonl", "a.jsonl.gz", "a.parquet"])
+def test_file_to_file(tok, tmp_path, name):
+    rng = random.Random(0)
+    texts = [text.replace("\n", " ") + rng.choice(["\n", "\r\n"]) for text in samples.texts()]
+    texts.insert(5, "a very long line, " * 20_000 + "\n")
+    write(tmp_path / name, texts)
+    written = tok.encode_files([tmp_path / name] * 2, tmp_path / "train.bin", end_token=samples.END)
+    expected = [[*row, 0] for row in tok.encode_batch(texts).tolist()] * 2
+    assert written.tolist() == expected == Ragged.load(tmp_path / "train.bin").tolist()
+    assert np.memmap(tmp_path / "train.bin", np.uint16, "r").tolist() == written.ids.tolist()
+    assert len(pickle.dumps(written)) < 1000
+
+
+def test_a_file_as_one_document(tok, tmp_path):
+    text = "\n".join(samples.texts())
+    write(tmp_path / "a.txt", [text])
+    written = tok.encode_files(tmp_path / "a.txt", tmp_path / "ids", document="file", dtype="int64")
+    assert (written.ids.dtype, written.tolist()) == (np.int64, [tok.encode(text).tolist()])
+
+
+def test_a_token_file_is_never_left_damaged(tok, tmp_path):
+    good, bad, output = tmp_path / "good.txt", tmp_path / "bad.txt", tmp_path / "ids"
+    good.write_text("fine\n")
+    bad.write_bytes(b"fine\n" * 50_000 + b"caf\xe9\n")
+    before = tok.encode_files(good, output).tolist()
+    with pytest.raises(ValueError, match=r"bad.txt, line 50001.*encoding="):
+        tok.encode_files(bad, output)
+    with pytest.raises(ValueError, match="input too"):
+        tok.encode_files(good, good)
+    large = Tokenizer.from_str(tok.to_str())
+    large.add_tokens([f"<{n}>" for n in range(70_000)])
+    with pytest.raises(ValueError, match="uint16"):
+        large.encode_files(good, output, dtype=np.uint16)
+    assert Ragged.load(output).tolist() == before
+    assert len(list(tmp_path.iterdir())) == 4
+    assert large.encode_files(good, output).ids.dtype == np.uint32

@@ -1,0 +1,80 @@
+import pytest
+
+import samples
+from lexmill import read_conll, write_conll
+
+CLEAN = "# SYM O\nCafé NN B-X\n\n#tag NN O\nit PRP O\n\n"
+EXPECTED = [[("#", "SYM"), ("Café", "NN")], [("#tag", "NN"), ("it", "PRP")]], [["O", "B-X"], ["O", "O"]]
+UNIVERSAL = """# sent_id = 1
+# a remark with\ta tab
+1-2\tcan't\t_\t_\t_\t_\t_\t_\t_\t_
+1\tca\tcan\tAUX\tMD\t_\t0\troot\t_\t_
+2\tn't\tnot\tPART\tRB\t_\t1\tadvmod\t_\t_
+2.1\tgo\tgo\tVERB\tVB\t_\t_\t_\t1:x\t_
+3\tHà Nội\tHà Nội\tPROPN\tNNP\t_\t1\tobj\t_\t_
+"""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.rstrip().encode(),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(" ", "\t").encode(),
+        CLEAN.replace(" ", "   ").replace("\n", " \n").encode(),
+        CLEAN.replace(" NN", "\tNN").encode(),
+        CLEAN.replace("\n\n", "\n\t \xa0\n\n\n").encode(),
+        f"-DOCSTART- -X- O\n\n# id = 1\n{CLEAN}-DOCSTART-\n".encode(),
+        f"word pos tag\n{CLEAN}".encode(),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    (tmp_path / "data").write_bytes(content)
+    assert read_conll(tmp_path / "data") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("it PRP", "it").encode(), "line 5"),
+        (CLEAN.replace("# SYM", "#").encode(), "line 1"),
+        (CLEAN.encode("latin-1"), "line 2.*encoding="),
+        (b"\n\n", "no tokens"),
+        (b"a,O\nb,O\n", "tab or spaces"),
+    ],
+)
+def test_bad_files(tmp_path, content, message):
+    (tmp_path / "data").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read_conll(tmp_path / "data")
+
+
+def test_conllu_gives_the_form_and_upos_unless_asked(tmp_path):
+    path = tmp_path / "data.conllu"
+    path.write_text(UNIVERSAL, "utf-8")
+    assert read_conll(path) == ([["ca", "n't", "Hà Nội"]], [["AUX", "PART", "PROPN"]])
+    assert read_conll(path, columns=["form", "lemma"], label="xpos")[1] == [["MD", "RB", "NNP"]]
+    with pytest.raises(ValueError, match="is the label"):
+        read_conll(path, columns=["form", "upos"])
+
+
+@pytest.mark.parametrize("name", ["out.conll", "out.conllu"])
+def test_writing(tmp_path, name):
+    data = [["# = x", "Hà Nội"], ["b"]], [["A", "B"], ["A"]]
+    write_conll(tmp_path / name, *data)
+    with pytest.raises(ValueError, match="sentence 0"):
+        write_conll(tmp_path / name, [["a\tb"]], [["A"]])
+    assert read_conll(tmp_path / name) == data
+
+
+@pytest.mark.parametrize(
+    ("name", "sentences", "tokens"),
+    [("en_ewt-ud-test.conllu.gz", 2077, 25094), ("vi_vtb-ud-test.conllu.gz", 800, 11692), ("wnut17-train.conll.gz", 3394, 62730)],
+)
+def test_real_files(name, sentences, tokens):
+    X, _ = read_conll(samples.real(samples.DATA, f"tagged/{name}"))
+    assert (len(X), sum(map(len, X))) == (sentences, tokens)

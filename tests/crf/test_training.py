@@ -1,0 +1,236 @@
+import itertools
+import pickle
+import random
+
+import numpy as np
+import pytest
+import sklearn_crfsuite
+from sklearn.base import clone
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn_crfsuite import metrics
+
+import samples
+from lexmill import CRF, HMM, KeyedVectors, _native, evaluate_tags, read_conll
+from lexmill._job import Job
+
+X, Y = samples.tagged()
+X_TEST, Y_TEST = samples.tagged(100, seed=1)
+DICTS, TEST_DICTS = samples.as_dicts(X), samples.as_dicts(X_TEST)
+
+
+def f1(model, sentences=X_TEST):
+    return evaluate_tags(Y_TEST, model.predict(sentences)).f1
+
+
+def noisy(labels, share=0.15):
+    rng, kinds = random.Random(0), sorted({label for own in labels for label in own})
+    return [[rng.choice(kinds) if rng.random() < share else label for label in own] for own in labels]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"c2": 1.0},
+        {"c1": 0.3, "c2": 0.1},
+        {"c2": 0.5, "min_freq": 3},
+        {"c2": 0.5, "all_possible_states": True, "all_possible_transitions": True},
+    ],
+    ids=str,
+)
+def test_the_optimum_is_crfsuites(settings, simd):
+    settings = {"algorithm": "lbfgs", "delta": 1e-8, **settings}
+    own, theirs = (kind(**settings).fit(DICTS, noisy(Y)) for kind in (CRF, sklearn_crfsuite.CRF))
+    assert own.losses_[-1] == pytest.approx(theirs.training_log_.last_iteration["loss"], rel=1e-5)
+    for name in ("state_features_", "transition_features_"):
+        a, b = getattr(own, name), getattr(theirs, name)
+        assert max(abs(a.get(key, 0) - b.get(key, 0)) for key in a.keys() | b.keys()) < 0.03
+    assert len(own.state_features_) == pytest.approx(len(theirs.state_features_), rel=0.02)
+
+
+@pytest.mark.parametrize("templates", [None, ["lower[0]", "edge:shape[0]", "bias"]])
+def test_the_gradient_by_finite_differences(templates, simd):
+    sentences, labels = (X if templates else DICTS)[:12], [list(own) for own in noisy(Y)[:12]]
+    labels[0][1], labels[1][0], weights = None, {"O", "B-PER"}, np.arange(12) / 6
+    shards = []
+
+    def distribute(tagger, data, own_weights):
+        shards.append(_native.CrfShard(tagger, sentences, data.labels, own_weights, Job()))
+        return lambda point: shards.append(point) or shards[0].gradient(point, Job())
+
+    CRF(templates=templates, max_iterations=3)._fit(sentences, labels, None, None, weights, distribute)
+    shard, point, rng = shards[0], shards[-1], np.random.default_rng(0)
+    _, gradient = shard.gradient(point, Job())
+    for _ in range(10):
+        step = (0.01 * rng.normal(size=len(point)) * (point != 0)).astype(np.float32)
+        rise = shard.gradient(point + step, Job())[0] - shard.gradient(point - step, Job())[0]
+        assert rise / 2 == pytest.approx(gradient @ step, abs=2e-4)
+
+
+@pytest.mark.parametrize("algorithm", [None, "lbfgs", "sgd", "l2sgd", "perceptron", "ap"])
+def test_every_algorithm_learns(algorithm, simd):
+    model = CRF(algorithm=algorithm).fit(X, Y)
+    assert f1(model) > 0.97
+    assert model.losses_[-1] < model.losses_[0]
+    assert f1(CRF(algorithm=algorithm).fit(DICTS, Y), TEST_DICTS) > 0.97
+
+
+def test_sgd_nears_the_optimum():
+    losses = [CRF(algorithm=name).fit(DICTS, noisy(Y)).losses_[-1] for name in ("lbfgs", "sgd")]
+    assert losses[0] < losses[1] < 1.05 * losses[0]
+
+
+def test_threads_and_seeds(tmp_path):
+    losses = [CRF(algorithm="lbfgs", threads=n).fit(X * 5, Y * 5).losses_[-1] for n in (1, 2, 32)]
+    assert losses == pytest.approx([losses[0]] * 3, rel=1e-3)
+    for name, algorithm in itertools.product("ab", ["lbfgs", "sgd"]):
+        CRF(algorithm=algorithm, threads=2).fit(X, Y).save(tmp_path / f"{name}{algorithm}")
+    for algorithm in ("lbfgs", "sgd"):
+        assert (tmp_path / f"a{algorithm}").read_bytes() == (tmp_path / f"b{algorithm}").read_bytes()
+
+
+def test_a_weight_counts_as_repeats():
+    weights = [at % 3 + 1 for at in range(len(X))]
+    repeated = [[own for own, n in zip(part, weights, strict=True) for _ in range(n)] for part in (DICTS, Y)]
+    weighted = CRF(algorithm="lbfgs").fit(DICTS, Y, sample_weight=weights)
+    assert weighted.losses_[-1] == pytest.approx(CRF(algorithm="lbfgs").fit(*repeated).losses_[-1], rel=1e-4)
+
+
+@pytest.mark.parametrize("algorithm", ["lbfgs", "sgd", "perceptron"])
+def test_partly_labelled_sentences(algorithm):
+    rng = random.Random(0)
+    partial = [[rng.choice([label, None, {label, "O"}]) for label in own] for own in Y]
+    assert f1(CRF(algorithm=algorithm).fit(X, partial)) > 0.9
+
+
+def test_early_stopping_keeps_the_best_weights():
+    model = CRF(algorithm="lbfgs", c2=0.001, patience=4).fit(X, noisy(Y, 0.4), X_TEST, Y_TEST)
+    assert f1(model) == max(model.dev_scores_) == model.dev_scores_[-5] > model.dev_scores_[-1]
+
+
+def test_a_warm_start_goes_on_and_takes_new_labels(tmp_path):
+    CRF(algorithm="lbfgs").fit(X, Y).save(tmp_path / "model")
+    model = CRF.load(tmp_path / "model").set_params(warm_start=True, max_iterations=1)
+    optimum, classes = model.losses_[-1], model.classes_
+    assert model.fit(X, Y).losses_ == pytest.approx([optimum], rel=1e-3)
+    model.set_params(max_iterations=3).fit([["in", "1999"]], [["O", "B-DATE"]])
+    assert (model.classes_, f1(model) > 0.9) == ([*classes, "B-DATE"], True)
+
+
+def test_edge_features_learn_what_plain_ones_cannot(tmp_path):
+    rng = random.Random(0)
+    sentences = [["keep", *rng.choices(["keep", "flip"], k=11)] for _ in range(200)]
+    labels = [np.cumsum([word == "flip" for word in own]) % 2 for own in sentences]
+    (tmp_path / "template").write_text("# Unigram\nU00:%x[-1,0]/%x[0,0]\n\nB01:%x[0,0]\n")
+    with_edges = CRF(templates=tmp_path / "template").fit(sentences, labels)
+    assert with_edges.score(sentences, labels) == 1
+    assert with_edges.edge_features_["B01:%x[0,0]=flip", 0, 1] > 0
+    assert not with_edges.transition_features_
+    assert CRF(templates=["U00:%x[-1,0]/%x[0,0]", "B"]).fit(sentences, labels).score(sentences, labels) < 0.8
+
+
+def test_templates_give_the_attributes_that_they_say():
+    templates = ["bias", "word[-1]", "lower[0]|word[1,1]", "prefix2[0]", "suffix9[0]", "longshape[0]", "rare:shape[0]"]
+    sentence = [("Éclair-123456", "NN"), ("of", "IN")]
+    model = CRF(templates=templates, rare_count=1).fit([sentence, sentence[1:]], [["a", "b"], ["b"]])
+    assert set(model.attributes_) == {
+        *("bias", "word[-1]=<-1>", "word[-1]=Éclair-123456", "prefix2[0]=éc", "prefix2[0]=of"),
+        *("lower[0]|word[1,1]=éclair-123456|IN", "lower[0]|word[1,1]=of|<+1>", "rare:shape[0]=Xx-d"),
+        *("suffix9[0]=ir-123456", "longshape[0]=Xxxxx-dddd", "longshape[0]=xx"),
+    }
+    assert model.columns_ == 2
+
+
+def test_gazetteers_and_vectors_label_unseen_words(wv, tmp_path):
+    sentences = [[f"{kind}{n}"] for n in range(10) for kind in ("fruit", "metal", "river")]
+    labels = [[own[0][:5]] for own in sentences]
+    lists = {kind: [f"{kind.upper()}{n}" for n in range(10)] for kind in ("fruit", "metal")}
+    for extra in ({"vectors": wv}, {"gazetteers": lists}):
+        CRF(templates=["bias", "word[0]"], **extra).fit(sentences[:15], labels[:15]).save(tmp_path / "m")
+        assert CRF.load(tmp_path / "m").predict(sentences[15:]) == labels[15:]
+    phrases = CRF(templates=["gazetteer:g[0]"], gazetteers={"g": ["a", "a b c", "b c"]})
+    phrases.fit([["a", "b", "c", "a", "b"]], [["B", "I", "E", "S", "-"]])
+    strongest = {key for key, weight in phrases.state_features_.items() if weight > 0}
+    assert strongest == {(f"gazetteer:g[0]={mark}", mark) for mark in "BIES"}
+
+
+def test_feature_values_of_every_kind():
+    token = {"a\n:\0": "x\0y", b"b": True, "n": np.float32(-2), "v": np.array([-1.0, 2]), "d": {"e": ["f"]}}
+    model = CRF().fit([[token, ["listed"]]], [["p", "q"]])
+    assert set(model.attributes_) == {"a\n:\0:x\0y", "b", "n", "v:0", "v:1", "d:e:f", "listed"}
+    assert model.state_features_["v:0", "p"] < 0 < model.state_features_["v:1", "p"]
+
+
+@pytest.mark.parametrize("algorithm", ["lbfgs", "sgd"])
+def test_a_huge_feature_value(algorithm):
+    sentences = [[{"x": 1e6}, {"x": -1e6}, {"y": 1}]] * 5
+    model = CRF(algorithm=algorithm).fit(sentences, [["a", "b", "a"]] * 5)
+    assert model.predict(sentences)[0][:2] == ["a", "b"]
+    np.testing.assert_allclose(model.predict_proba(sentences).ids.sum(axis=1), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [CRF, HMM])
+@pytest.mark.parametrize(
+    ("sentences", "labels", "error", "message"),
+    [
+        ([], [], ValueError, "no "),
+        ([[]], [[]], ValueError, "no "),
+        ([["a"], ["b", "c"]], [["x"], ["x"]], ValueError, "sentence 1"),
+        ([["a"]], [["x"], ["x"]], ValueError, "1 sentences"),
+        (["a", "b"], ["x", "y"], TypeError, "sentence 0"),
+        ([["a", 3]], [["x", "y"]], TypeError, "token 1"),
+        ([["a"]], [[float("nan")]], TypeError, "label"),
+    ],
+)
+def test_bad_training_data(model, sentences, labels, error, message):
+    with pytest.raises(error, match=message):
+        model().fit(sentences, labels)
+
+
+@pytest.mark.parametrize(
+    ("settings", "sentences", "message"),
+    [
+        ({}, [[{"size": float("nan")}]], "size"),
+        ({"templates": ["lowr[0]"]}, [["a"]], "lowr"),
+        ({"templates": "tagging"}, [["a"]], "ner"),
+        ({"templates": "chunk"}, [["a"]], "part of speech"),
+        ({"algorithm": "arow"}, [["a"]], "lbfgs"),
+        ({"algorithm": "sgd", "c1": 1}, [["a"]], "c1"),
+        ({"c2": -1}, [["a"]], "c2"),
+        ({"vectors": KeyedVectors(["a"], [[1.0]])}, [[{"a": 1}]], "words"),
+    ],
+)
+def test_bad_settings(settings, sentences, message):
+    with pytest.raises(ValueError, match=message):
+        CRF(**settings).fit(sentences, [["x"]])
+
+
+def test_scikit_learn():
+    model = CRF(algorithm="lbfgs", max_iterations=20)
+    assert clone(model).get_params() == model.get_params()
+    assert min(cross_val_score(HMM(), X, Y, cv=3)) > 0.8
+    scorer = make_scorer(metrics.flat_f1_score, average="weighted", labels=["B-PER", "B-LOC"])
+    search = GridSearchCV(model, {"c2": [1e4, 0.1]}, scoring=scorer, cv=2, n_jobs=2).fit(DICTS, Y)
+    assert search.best_params_ == {"c2": 0.1}
+    assert search.best_estimator_.size_ > 1000
+    assert pickle.loads(pickle.dumps(search.best_estimator_)).predict(DICTS) == search.predict(DICTS)
+
+
+def test_the_hmm_counts_transitions_and_guesses_by_suffix():
+    sentences = [["they", f"{stem}ed", f"{stem}ly"] for stem in ("walk", "talk", "jump")]
+    model = HMM(smoothing=1).fit([*sentences, ["they", "slowly"]], [["N", "V", "A"]] * 3 + [["N", "A"]])
+    assert np.exp(model.transition_features_["N", "V"]) == pytest.approx((3 + 1) / (4 + 4))
+    assert model.predict([["they", "zorbly"], ["they", "zorbed", "slowly"]]) == [["N", "A"], ["N", "V", "A"]]
+
+
+@pytest.mark.parametrize(
+    ("root", "name", "preset", "least"),
+    [
+        (samples.DATA, "tagged/en_ewt-ud-{}.conllu.gz", "pos", 0.945),
+        (samples.CORPORA, "chunk.{}.conll", "chunk", 0.937),
+        (samples.CORPORA, "ner.{}.conll", "ner", 0.80),
+    ],
+)
+def test_accuracy_on_real_data(root, name, preset, least):
+    train, test = (read_conll(samples.real(root, name.format(part))) for part in ("train", "test"))
+    assert evaluate_tags(test[1], CRF(templates=preset).fit(*train).predict(test[0])).f1 >= least

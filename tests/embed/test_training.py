@@ -1,0 +1,172 @@
+import functools
+import pickle
+
+import numpy as np
+import pytest
+
+import samples
+from lexmill import LSA, PMI, FastText, GloVe, KeyedVectors, LanguageModel, Ragged, Word2Vec
+
+TOPICS = samples.topics()
+METHODS = {
+    "skip-gram": Word2Vec,
+    "cbow": functools.partial(Word2Vec, sg=0),
+    "nce": functools.partial(Word2Vec, objective="nce"),
+    "softmax": functools.partial(Word2Vec, objective="softmax"),
+    "fasttext": functools.partial(FastText, bucket=5000),
+    "fasttext cbow": functools.partial(FastText, sg=0),
+    "glove": GloVe,
+    "lm": LanguageModel,
+}
+ITERATIVE = list(METHODS)
+METHODS |= {"pmi": PMI, "lsa": LSA}
+WORDS = sorted({word for sentence in TOPICS for word in sentence})
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_finds_the_topics(method, simd):
+    model = METHODS[method](vector_size=5 if method in ("pmi", "lsa") else 20).fit(TOPICS)
+    assert samples.purity(model.wv, WORDS) > 0.95
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"vector_size": size} for size in (3, 17, 129)),
+        *({"window": window} for window in (1, 30, None)),
+        *({"negative": negative} for negative in (1, 2, 4, 21)),
+        {"shrink_windows": False},
+        {"ns_exponent": -0.5},
+        {"threads": 32},
+        {"memory_budget": 0},
+    ],
+    ids=str,
+)
+def test_any_shape_of_training(settings):
+    model = Word2Vec(**settings).fit(TOPICS)
+    assert samples.purity(model.wv) > 0.9
+    assert len(model.losses) == 5
+    assert model.losses[-1] < model.losses[0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_thread_is_repeatable_and_the_file_is_whole(method, tmp_path):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        model = METHODS[method](vector_size=8, threads=1, seed=seed).fit(TOPICS[:500])
+        model.save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() != (tmp_path / "c").read_bytes()
+    for copy in (type(model).load(tmp_path / "c"), pickle.loads(pickle.dumps(model))):
+        copy.save(tmp_path / "d")
+        assert (tmp_path / "d").read_bytes() == (tmp_path / "c").read_bytes()
+    assert (KeyedVectors.load(tmp_path / "c").vectors == model.wv.vectors).all()
+
+
+def test_every_form_of_a_corpus_gives_the_same_counts(tmp_path):
+    lines = [" ".join(sentence) for sentence in TOPICS]
+    (tmp_path / "a.txt").write_text("\n".join(lines[:99]))
+    (tmp_path / "b.txt").write_text("\r\n".join(lines[99:]), "utf-16")
+    expected = Word2Vec().fit(TOPICS).wv
+    for source in (lines, map(str.split, lines), map(iter, TOPICS), [*lines[:9], *TOPICS[9:]], tmp_path):
+        wv = Word2Vec().fit(source).wv
+        assert (wv.index_to_key, wv.counts.tolist()) == (expected.index_to_key, expected.counts.tolist())
+        assert samples.purity(wv) > 0.95
+
+
+@pytest.mark.parametrize("form", ["line", "file", "list"])
+def test_every_token_of_one_huge_sentence_is_trained(form, tmp_path):
+    words = [f"w{n}" for n in range(100_000)]
+    (tmp_path / "a.txt").write_text(" ".join(words))
+    source = {"line": [" ".join(words)], "file": tmp_path / "a.txt", "list": [words]}[form]
+    model = Word2Vec(min_count=1, vector_size=4, epochs=1).fit(source)
+    assert sorted(model.wv) == sorted(words)
+    assert model.output_vectors.any(axis=1).all()
+
+
+def test_raw_text_can_be_lowered_and_split():
+    text = ["The CAT, the Café; 42 cat_s! ΟΔΟΣ\xa0the"]
+    wv = Word2Vec(min_count=1, lowercase=True, split="words").fit(text).wv
+    assert wv.index_to_key == ["the", "42", "café", "cat", "cat_s", "οδος"]
+
+
+@pytest.mark.parametrize("wrap", [np.array, lambda rows: Ragged.from_matrix(np.array(rows)), list])
+def test_items(wrap, tmp_path):
+    baskets = [[1000 * WORDS.index(word) - 7 for word in sentence] for sentence in TOPICS]
+    Word2Vec(window=None).fit(wrap(baskets)).save(tmp_path / "model")
+    wv = Word2Vec.load(tmp_path / "model").wv
+    assert sorted(wv) == [1000 * index - 7 for index in range(50)]
+    assert samples.purity(wv, topic=lambda item: (item + 7) // 10_000) > 0.95
+    for key in (1, "993"):
+        with pytest.raises(KeyError):
+            wv[key]
+
+
+@pytest.mark.parametrize("method", ITERATIVE)
+def test_a_stopped_run_resumes_to_the_same_weights(method, tmp_path):
+    new = functools.partial(METHODS[method], vector_size=8, epochs=4, threads=1)
+    stopped = new().fit(TOPICS, checkpoint=tmp_path / "saved", callback=lambda m: m.epochs_done == 2)
+    assert len(stopped.losses) == 2
+    resumed = type(stopped).load(tmp_path / "saved").set_params(threads=1).resume(TOPICS)
+    whole = new().fit(TOPICS)
+    np.testing.assert_allclose(resumed.wv.vectors, whole.wv.vectors, atol=1e-3)
+    np.testing.assert_allclose(resumed.losses, whole.losses, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ITERATIVE)
+def test_going_on_with_new_words(method):
+    model = METHODS[method](vector_size=20).fit(TOPICS)
+    before = model.wv.index_to_key
+    model.partial_fit([[word.replace("fruit9", "fruitX") for word in own] for own in TOPICS])
+    assert model.wv.index_to_key == [*before, "fruitX"]
+    assert samples.purity(model.wv, ["fruitX", "metal1"]) == 1
+
+
+@pytest.mark.parametrize("model", [Word2Vec, FastText, GloVe])
+def test_starting_from_pretrained_vectors(model, wv):
+    still = {"alpha": 1e-9} | ({} if model is GloVe else {"min_alpha": 0})
+    trained = model(vector_size=24, epochs=1, **still).fit(TOPICS, initial=wv).wv
+    np.testing.assert_allclose(trained[WORDS], wv[WORDS], atol=0.05)
+
+
+def test_unseen_words_from_ngrams_and_from_tokens(tok, tmp_path):
+    for model in (FastText(), Word2Vec(tokenizer=tok)):
+        model.fit(TOPICS).wv.save(tmp_path / "wv")
+        loaded = KeyedVectors.load(tmp_path / "wv")
+        assert not loaded.has_index_for("horse77")
+        assert (loaded["horse77"] == model.wv["horse77"]).all()
+        assert loaded.similarity("horse77", "horse1") > loaded.similarity("horse77", "metal1")
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("source", "message"), [([], "empty"), (["a b c"], "min_count")])
+def test_nothing_to_train_on(method, source, message):
+    with pytest.raises(ValueError, match=message):
+        METHODS[method]().fit(source)
+
+
+@pytest.mark.parametrize("method", ITERATIVE)
+def test_divergence_is_an_error(method):
+    model = METHODS[method](alpha=1e4)
+    with pytest.raises(ValueError, match="alpha"):
+        model.fit(TOPICS)
+    assert not hasattr(model, "wv")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: Word2Vec(TOPICS), TypeError, "fit"),
+        (lambda: Word2Vec(workers=2), TypeError, "threads="),
+        (lambda: Word2Vec(windw=2), TypeError, "window="),
+        (lambda: Word2Vec(window=0).fit(TOPICS), ValueError, "window"),
+        (lambda: Word2Vec(epochs=1.5).fit(TOPICS), TypeError, "epochs"),
+        (lambda: Word2Vec(alpha=float("nan")).fit(TOPICS), ValueError, "alpha"),
+        (lambda: Word2Vec().fit([["a", 1]]), TypeError, "sentence 0"),
+        (lambda: Word2Vec().fit([["a"], None]), TypeError, "index 1"),
+        (lambda: Word2Vec(max_distinct_words=9).fit(TOPICS), ValueError, "max_distinct_words"),
+        (lambda: Word2Vec().wv, ValueError, "fit"),
+        (lambda: GloVe().output_vectors, ValueError, "fit"),
+    ],
+)
+def test_mistakes_name_their_remedy(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
