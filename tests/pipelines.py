@@ -99,6 +99,8 @@ SHAPES = {
     "gpt-oss": lambda: _bytes(_split(O200K), ignore_merges=True),
     "deepseek": lambda: _bytes(_split(*DEEPSEEK), WITH_START),
     "look-behind": lambda: _bytes(_split(r"(?<=a)b+|\w+(?=\.)|\s")),
+    "classes": lambda: _bytes(_split(r"[[:upper:]][[:alpha:]]*|\w+|[^\w\s]+")),
+    "whitespace": lambda: _bytes(pre.Sequence([pre.Whitespace(), BARE_BYTES])),
     "flags": lambda: _bytes(normalizer=norm.Sequence([norm.NFKC(), norm.Lowercase()]), added=_FLAGGED),
     "clip": lambda: _bytes(
         pre.Sequence([pre.Split(Regex(CLIP), "removed", invert=True), BYTES]),

@@ -33,7 +33,7 @@ def fresh(name):
 
 
 @pytest.mark.parametrize("name", ["gpt2", "roberta", "llama3", "llama2", "mistral", "clip", "flags"])
-@pytest.mark.parametrize(("cut", "pad"), itertools.product(["left", "right"], repeat=2))
+@pytest.mark.parametrize(("cut", "pad"), [*itertools.product(["left", "right"], repeat=2)])
 @pytest.mark.parametrize("has_pairs", [False, True])
 @pytest.mark.parametrize("length", [8, 33])
 def test_cutting_and_padding(name, cut, pad, has_pairs, length):

@@ -68,7 +68,7 @@ def test_glove_fits_the_log_counts(budget):
 
 
 def assert_same_subspace(found, expected):
-    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=2e-3 * expected.max() ** 2)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=2e-3 * np.abs(expected).max() ** 2)
 
 
 @pytest.mark.parametrize("budget", [0, 1 << 27])

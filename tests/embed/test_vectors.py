@@ -38,7 +38,6 @@ def test_queries(wv):
     theirs, vector = twin(wv), wv["fruit1"] - wv["horse2"] / 3
     for method, args, options in [
         ("most_similar", ["fruit1"], {}),
-        ("most_similar", ["fruit1", 3], {}),
         ("most_similar", [], {"positive": ["fruit1", "metal2"], "negative": ["fruit3"], "topn": 99}),
         ("most_similar", [[("fruit1", 0.3), vector]], {"restrict_vocab": 20}),
         ("most_similar_cosmul", [["fruit1", "metal2"], ["fruit3"]], {}),

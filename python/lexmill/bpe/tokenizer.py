@@ -111,19 +111,19 @@ class Tokenizer(_native.Tokenizer):
 
     def save(self, path: Path) -> None:
         """Writes Hugging Face's format to a .json path, and lexmill's mapped one to any other."""
-        if pathlib.Path(path).suffix.lower() == ".json":
-            _native.save_bytes(path, np.frombuffer(self._to_json(), np.uint8))
+        if _sources.content_suffix(path) == ".json":
+            _native.save_text(path, self._to_json())
         else:
             self._save(path)
 
     def to_str(self) -> str:
         """The content of a tokenizer.json."""
-        return self._to_json().decode()
+        return self._to_json()
 
     def save_tiktoken(self, path: Path) -> dict[str, Any]:
         """Writes a rank file. Returns the `pattern` and `special_tokens` that go with it."""
         ranks, pattern = self._to_tiktoken()
-        _native.save_bytes(path, np.frombuffer(ranks.encode(), np.uint8))
+        _native.save_text(path, ranks)
         return {"pattern": pattern, "special_tokens": self.special_tokens}
 
     def __reduce__(self) -> tuple[Any, ...]:

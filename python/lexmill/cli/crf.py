@@ -138,7 +138,7 @@ def tag(
         sentences, _ = parse_conll(content, file, columns=columns, label=None)
         result = format_conll(sentences, [tagger.predict(sentences)])
     if output:
-        _native.save_bytes(output, np.frombuffer(result.encode(), np.uint8))
+        _native.save_text(output, result)
     elif sys.stdout.isatty():
         for line in result.splitlines():
             click.echo("\t".join(map(printable, line.split("\t"))))

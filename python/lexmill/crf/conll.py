@@ -106,4 +106,4 @@ def write_conll(
     text = format_conll(
         sentences, [] if labels is None else [labels], label if is_universal else None
     )
-    _native.save_bytes(path, np.frombuffer(text.encode(), np.uint8))
+    _native.save_text(path, text)

@@ -78,4 +78,4 @@ def projector(folder: Path, keys: list[Key], vectors: Floats) -> None:
     }
     pathlib.Path(folder).mkdir(parents=True, exist_ok=True)
     for file, content in files.items():
-        _native.save_bytes(pathlib.Path(folder, file), np.frombuffer(content.encode(), np.uint8))
+        _native.save_text(pathlib.Path(folder, file), content)

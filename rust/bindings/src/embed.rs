@@ -259,7 +259,12 @@ impl EmbeddingTrainer {
     }
 
     /// The rows that differ from those of `base`, and by how much.
-    fn changed_rows<'py>(&mut self, py: Python<'py>, which: usize, base: PyReadonlyArray2<f32>) -> Result<(Vector<'py, i64>, Matrix<'py, f32>)> {
+    fn changed_rows<'py>(
+        &mut self,
+        py: Python<'py>,
+        which: usize,
+        base: PyReadonlyArray2<f32>,
+    ) -> Result<(Vector<'py, i64>, Matrix<'py, f32>)> {
         let (source, base) = (&*self.matrix(which)?, slice(&base)?);
         let (rows, changes) = py.detach(|| source.changes_since(base));
         let shape = [rows.len(), source.columns];

@@ -29,7 +29,7 @@ mod native {
         crf::{parse_conll, train_hmm},
         embed::{Corpus, EmbeddingTrainer, Phrases, Sparse, Splitting},
         keys::Keys,
-        model_file::{ModelFile, read_text, save_bytes, save_model},
+        model_file::{ModelFile, read_text, save_bytes, save_model, save_text},
         source::{ArrowStrings, IntegerRows, TextBatches, TextFile},
         vectors::{read_vectors, sum_rows, top_k, write_word2vec},
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use lexmill::runtime::model_file::{self, Element, ModelWriter};
-use lexmill::runtime::{Lexicon, atomic_file, input};
+use lexmill::runtime::{Lexicon, atomic_file, compress_for, input};
 use numpy::{PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use serde_json::Value;
@@ -62,6 +62,15 @@ pub fn save_model(
 pub fn save_bytes(py: Python, path: PathBuf, content: PyReadonlyArray1<u8>) -> Result<()> {
     let content = slice(&content)?;
     Ok(py.detach(|| atomic_file::save(&path, |file| file.write(content)))?)
+}
+
+/// Replaces a file atomically, compressed if its name says so.
+#[pyfunction]
+pub fn save_text(py: Python, path: PathBuf, text: &str) -> Result<()> {
+    let write = |file: &mut atomic_file::AtomicFile| {
+        file.write(&compress_for(&path, text.as_bytes().into())?)
+    };
+    Ok(py.detach(|| atomic_file::save(&path, write))?)
 }
 
 #[pyfunction]

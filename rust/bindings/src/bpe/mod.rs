@@ -178,8 +178,8 @@ impl Tokenizer {
         PyBytes::new(py, &self.engine().to_model_file().to_bytes())
     }
 
-    fn _to_json<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &self.engine().to_json())
+    fn _to_json(&self) -> String {
+        self.engine().to_json()
     }
 
     fn _to_tiktoken(&self) -> Result<(String, String)> {
@@ -251,7 +251,13 @@ impl Tokenizer {
     }
 
     /// Calls `write` with the ids in decimal, a text on each line.
-    fn _encode_to_lines(&self, parts: &Bound<PyAny>, options: &EncodeOptions, write: Py<PyAny>, job: &Bound<PyAny>) -> Result<()> {
+    fn _encode_to_lines(
+        &self,
+        parts: &Bound<PyAny>,
+        options: &EncodeOptions,
+        write: Py<PyAny>,
+        job: &Bound<PyAny>,
+    ) -> Result<()> {
         let (engine, mut source) = (self.engine(), texts(parts)?);
         let (mut digits, mut lines, mut is_open) = (itoa::Buffer::new(), Vec::new(), false);
         let print = |Encoded { ids, .. }| {
@@ -265,7 +271,8 @@ impl Tokenizer {
                 lines.extend(is_whole.then_some(b'\n'));
                 is_open &= !is_whole;
             }
-            Python::attach(|py| write.call1(py, (PyBytes::new(py, &lines),)).map(drop)).map_err(carried)
+            Python::attach(|py| write.call1(py, (PyBytes::new(py, &lines),)).map(drop))
+                .map_err(carried)
         };
         run(job, |job| engine.encode_chunks(&mut source, &options.engine(), job, print))
     }

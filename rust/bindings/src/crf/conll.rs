@@ -13,7 +13,10 @@ type Lists<'py> = Vec<Bound<'py, PyList>>;
 /// `choose` takes the number of columns and whether the file is CoNLL-U. It returns the columns of
 /// a token, and that of the label if there is one.
 #[pyfunction]
-pub fn parse_conll<'py>(text: &str, choose: &Bound<'py, PyAny>) -> Result<(Lists<'py>, Lists<'py>)> {
+pub fn parse_conll<'py>(
+    text: &str,
+    choose: &Bound<'py, PyAny>,
+) -> Result<(Lists<'py>, Lists<'py>)> {
     let py = choose.py();
     let conll = py.detach(|| Conll::parse(text))?;
     let (columns, label): (Vec<usize>, Option<usize>) =

@@ -25,7 +25,13 @@ pub struct TextFile(input::TextFile);
 #[pymethods]
 impl TextFile {
     #[new]
-    fn new(path: PathBuf, whole: bool, field: Option<String>, encoding: Option<String>, share: (usize, usize)) -> Self {
+    fn new(
+        path: PathBuf,
+        whole: bool,
+        field: Option<String>,
+        encoding: Option<String>,
+        share: (usize, usize),
+    ) -> Self {
         let plain = if whole { Layout::Whole } else { Layout::Lines };
         let layout = field.map_or(plain, |field| Layout::Records { field });
         Self(input::TextFile { path, layout, encoding, share })

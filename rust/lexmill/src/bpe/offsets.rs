@@ -51,17 +51,18 @@ impl<'a> SpanFinder<'a> {
         };
         let mut spelled = 0;
         for &id in ids {
-            let token = tokens.get(id);
+            let (token, start) = (tokens.get(id), byte_at(spelled));
+            let is_spelt_out = alphabet.has(b'<') && bytes[start..piece.end].starts_with(token);
             let width = match alphabet
                 .unknown
                 .filter(|&unknown| unknown == id)
                 .and_then(|_| unknown_widths.next())
             {
                 Some(width) => width,
-                None if alphabet.is_fallback(id, token) => 1,
+                // Merges can build "<0x41>" from text that spells it.
+                None if alphabet.is_fallback(id, token) && !is_spelt_out => 1,
                 None => token.len().max(1),
             };
-            let start = byte_at(spelled);
             spelled += width;
             self.spans.push(segment.span(start..byte_at(spelled - 1) + 1));
             if trims {

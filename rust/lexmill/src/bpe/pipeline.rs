@@ -84,7 +84,8 @@ impl PreTokenizerSpec {
             }
             Self::Digits { individual_digits: true } => Splitter::Digits(Behavior::Isolated),
             Self::Digits { individual_digits: false } => Splitter::Digits(Behavior::Contiguous),
-            Self::Whitespace => keep_matches(r"\w+|[^\w\s]+")?,
+            // This one pattern is not Oniguruma's in the reference, so joiners are part of words.
+            Self::Whitespace => keep_matches(r"[\w\p{Join_Control}]+|[^\w\p{Join_Control}\s]+")?,
             Self::WhitespaceSplit => keep_matches(r"\S+")?,
             Self::Sequence { .. } => unreachable!("flattened"),
         }))

@@ -93,11 +93,9 @@ impl Tokenizer {
     }
 
     pub fn id_to_token(&self, id: u32) -> Option<Cow<'_, str>> {
-        let token = self.added(id).map_or_else(
-            || self.model.tables.tokens.text(id),
-            |token| token.content.as_str().into(),
-        );
-        Some(token).filter(|token| !token.is_empty())
+        let tokens = &self.model.tables.tokens;
+        let added = self.added(id).map(|token| token.content.as_str().into());
+        added.or_else(|| tokens.has(id).then(|| tokens.text(id)))
     }
 
     /// The string that decoders start from. For a normalized added token it is the normalized one.

@@ -43,6 +43,11 @@ impl Lexicon {
         ends.and_then(|ends| self.bytes.get(ends[0] as usize..ends[1] as usize)).unwrap_or_default()
     }
 
+    /// Whether the id has an entry. An empty one counts if it is findable, and is else a gap.
+    pub fn has(&self, id: u32) -> bool {
+        !self.get(id).is_empty() || self.find(b"") == Some(id)
+    }
+
     /// The entry as text, for lexicons that hold text.
     pub fn text(&self, id: u32) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(self.get(id))

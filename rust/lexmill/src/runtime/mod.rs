@@ -2,6 +2,7 @@
 
 pub mod atomic_file;
 mod buffer;
+mod compression;
 mod error;
 pub mod input;
 mod job;
@@ -16,6 +17,7 @@ pub mod simd;
 mod word_map;
 
 pub use buffer::Buffer;
+pub use compression::compress_for;
 pub use error::{Error, IoContext, Result};
 pub(crate) use error::{ensure, invalid};
 pub use job::{Job, Progress};

@@ -86,8 +86,7 @@ impl Tokenizer {
             model: model.options,
             ..Spec::default()
         };
-        let listed = tables.tokens.iter().filter(|token| !token.is_empty()).count();
-        spec.add_tokens(file.added_tokens, &tables.tokens, listed);
+        spec.add_tokens(file.added_tokens, &tables.tokens, model.vocab.ids.len());
         Self::new(spec, tables, None)
     }
 
@@ -119,7 +118,7 @@ impl Tokenizer {
         Self::new(spec, tables, None)
     }
 
-    pub fn to_json(&self) -> Vec<u8> {
+    pub fn to_json(&self) -> String {
         let Spec {
             truncation,
             padding,
@@ -132,12 +131,10 @@ impl Tokenizer {
             ..
         } = self.spec.clone();
         let tokens = &self.model.tables.tokens;
-        let mut vocab: Vec<_> = (0..tokens.len() as u32)
-            .map(|id| (tokens.text(id), id))
-            .filter(|entry| !entry.0.is_empty())
-            .collect();
+        let listed = (0..tokens.len() as u32).filter(|&id| tokens.has(id));
+        let mut vocab: Vec<_> = listed.map(|id| (tokens.text(id), id)).collect();
         // Readers number the other added tokens themselves, so where there are gaps they are listed.
-        let unlisted = || added_tokens.iter().filter(|token| tokens.get(token.id).is_empty());
+        let unlisted = || added_tokens.iter().filter(|token| !tokens.has(token.id));
         if !unlisted().zip(vocab.len() as u32..).all(|(token, id)| token.id == id) {
             vocab.extend(unlisted().map(|token| (token.content.clone().into(), token.id)));
         }
@@ -158,7 +155,7 @@ impl Tokenizer {
             decoder,
             model,
         };
-        serde_json::to_vec_pretty(&file).expect("plain data")
+        serde_json::to_string_pretty(&file).expect("plain data")
     }
 }
 

@@ -76,7 +76,12 @@ impl PieceEncoder<'_> {
             );
             self.ids.extend_from_slice(&self.scratch.symbols);
         } else {
-            self.encode_with_dropout(piece, || true);
+            model.alphabet.symbols(
+                &model.tables.tokens,
+                piece.as_bytes(),
+                &mut self.scratch.symbols,
+            );
+            dispatch!(simd => model.merger().merge(simd, &self.scratch.symbols, self.ids));
         }
     }
 
@@ -84,7 +89,7 @@ impl PieceEncoder<'_> {
     pub fn encode_with_dropout(&mut self, piece: &str, keep: impl FnMut() -> bool) {
         let (model, symbols) = (self.model, &mut self.scratch.symbols);
         model.alphabet.symbols(&model.tables.tokens, piece.as_bytes(), symbols);
-        dispatch!(simd => model.merger().merge_at_once(simd, symbols, keep, |id, _| self.ids.push(id)));
+        dispatch!(simd => model.merger().merge_at_once::<_, true>(simd, symbols, keep, |id, _| self.ids.push(id)));
     }
 
     #[inline(always)]

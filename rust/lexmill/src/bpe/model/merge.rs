@@ -23,16 +23,19 @@ impl Merger<'_> {
     #[inline(always)]
     pub fn merge<S: Simd>(self, simd: S, symbols: &[u32], ids: &mut Vec<u32>) {
         if symbols.len() <= WINDOW {
-            self.merge_at_once(simd, symbols, || true, |id, _| ids.push(id));
+            self.merge_at_once::<S, false>(simd, symbols, || true, |id, _| ids.push(id));
         } else {
             self.merge_by_windows(simd, symbols, ids);
         }
     }
 
-    /// `keep` is asked before each merge. One that it refuses is tried again after the next merge
-    /// that is made, as in BPE-dropout. `emit` gets each token and the symbol where it starts.
+    /// `emit` gets each token and the symbol where it starts.
+    ///
+    /// With `DROPS`, `keep` is asked about each candidate, and those that it refuses are offered
+    /// again once it accepts one. As in the reference, that includes candidates which an earlier
+    /// merge has made stale: leaving them out would make the same dropout stronger.
     #[inline(always)]
-    pub fn merge_at_once<S: Simd>(
+    pub fn merge_at_once<S: Simd, const DROPS: bool>(
         self,
         simd: S,
         symbols: &[u32],
@@ -42,14 +45,15 @@ impl Merger<'_> {
         match symbols.len() {
             0 => {}
             1 => emit(symbols[0], 0),
-            2..=16 => self.merge_in_registers::<S, 1>(simd, symbols, keep, emit),
-            17..=WINDOW => self.merge_in_registers::<S, 4>(simd, symbols, keep, emit),
+            2..=16 => self.merge_in_registers::<S, 1, DROPS>(simd, symbols, keep, emit),
+            17..=32 => self.merge_in_registers::<S, 2, DROPS>(simd, symbols, keep, emit),
+            33..=WINDOW => self.merge_in_registers::<S, 4, DROPS>(simd, symbols, keep, emit),
             _ => self.merge_with_heap(symbols, keep, emit),
         }
     }
 
     #[simd]
-    fn merge_in_registers<S: Simd, const N: usize>(
+    fn merge_in_registers<S: Simd, const N: usize, const DROPS: bool>(
         self,
         simd: S,
         symbols: &[u32],
@@ -66,24 +70,38 @@ impl Merger<'_> {
             (ids[at], ids[at + 1]) = (pair[0], pair[1]);
         }
         let mut candidates = Lanes::<S, N>::new(simd, initial);
+        // A merge makes two candidates stale. Both go to the lane of the symbol that it removes.
+        let mut stale = [Lanes::<S, N>::new(simd, [[u32::MAX; 16]; N]); 2];
         let mut alive = u64::MAX >> (WINDOW - symbols.len());
         'merging: loop {
-            let mut offered = candidates;
-            let (rank, at) = loop {
-                let best = offered.min();
-                let (rank, at) = (best >> 8, best as usize % WINDOW);
-                if rank == NO_RANK {
-                    break 'merging;
-                } else if keep() {
-                    break (rank, at);
+            let mut best = candidates.min();
+            if DROPS {
+                let mut least = 0;
+                loop {
+                    best = Lanes::min_from([candidates, stale[0], stale[1]], least);
+                    if best >> 8 == NO_RANK || keep() {
+                        break;
+                    }
+                    least = best + 1;
                 }
-                offered.set(at, u32::MAX);
-            };
+                if best >> 8 != NO_RANK && !candidates.has(best) {
+                    stale = [stale[0].without(best), stale[1].without(best)];
+                    continue 'merging;
+                }
+            }
+            let (rank, at) = (best >> 8, best as usize % WINDOW);
+            if rank == NO_RANK {
+                break;
+            }
             let later = alive & !1 << at;
             let right = later.trailing_zeros() as usize;
             let next = (later & later.wrapping_sub(1)).trailing_zeros() as usize;
             let previous = (alive & !(!0 << at)).checked_ilog2().map_or(WINDOW, |at| at as usize);
             let merged = self.merges[rank as usize][2];
+            if DROPS {
+                stale[0].set(right, candidates.get(right));
+                stale[1].set(right, candidates.get(previous));
+            }
             alive &= !(later & later.wrapping_neg());
             ids[at] = merged;
             candidates.set(right, u32::MAX);
@@ -117,15 +135,16 @@ impl Merger<'_> {
         let mut refused = Vec::new();
         while let Some(best @ Reverse((rank, at))) = queue.pop() {
             let (at, right) = (at as usize, next[at as usize]);
-            if candidate(&ids, at, right) != Some(best) {
-                continue;
-            } else if !keep() {
+            if !keep() {
                 refused.push(best);
+                continue;
+            }
+            queue.extend(refused.drain(..));
+            if candidate(&ids, at, right) != Some(best) {
                 continue;
             }
             (ids[at], ids[right]) = (self.merges[rank as usize][2], NO_ID);
             (next[at], previous[next[right]]) = (next[right], at);
-            queue.extend(refused.drain(..));
             queue.extend(candidate(&ids, previous[at], at));
             queue.extend(candidate(&ids, at, next[at]));
         }
@@ -153,7 +172,7 @@ impl Merger<'_> {
             let start = tokens.get(kept).map_or(0, |token| token.1 as usize);
             let end = symbols.len().min(start + WINDOW.max(2 * (done - start)));
             window.clear();
-            self.merge_at_once(
+            self.merge_at_once::<S, false>(
                 simd,
                 &symbols[start..end],
                 || true,
@@ -192,6 +211,42 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
             least = least.min(vector);
         }
         least.reduce_min()
+    }
+
+    /// The least value that is at least `least`.
+    #[inline(always)]
+    fn min_from(groups: [Self; 3], least: u32) -> u32 {
+        // Smaller values wrap around, to beyond all the others.
+        let mut gaps = groups[0].0[0] - least;
+        for group in groups {
+            for vector in group.0 {
+                gaps = gaps.min(vector - least);
+            }
+        }
+        gaps.reduce_min().saturating_add(least)
+    }
+
+    #[inline(always)]
+    fn has(&self, value: u32) -> bool {
+        let mut found = false;
+        for vector in self.0 {
+            found |= vector.simd_eq(value).any_true();
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn without(mut self, value: u32) -> Self {
+        for vector in &mut self.0 {
+            *vector =
+                vector.simd_eq(value).select(u32x16::splat(vector.token(), u32::MAX), *vector);
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn get(&self, at: usize) -> u32 {
+        self.0.get(at / 16).map_or(u32::MAX, |vector| vector[at % 16])
     }
 
     #[inline(always)]
@@ -238,7 +293,7 @@ mod tests {
             for &level in Level::available() {
                 let (mut by_windows, mut at_once) = (Vec::new(), Vec::new());
                 dispatch!(level, simd => merger.merge(simd, &symbols, &mut by_windows));
-                dispatch!(level, simd => merger.merge_at_once(simd, &symbols, || true, |id, _| at_once.push(id)));
+                dispatch!(level, simd => merger.merge_at_once::<_, false>(simd, &symbols, || true, |id, _| at_once.push(id)));
                 assert_eq!((&by_windows, &at_once), (&expected, &expected), "{level:?}");
             }
         }

@@ -72,10 +72,15 @@ impl<'a> Conll<'a> {
                 split_row(line, line.trim_ascii().contains('\t'), &mut rows.values);
             }
             rows.end_row();
-            *widths.entry(rows.range(rows.len() - 1).len()).or_insert(0usize) +=
-                usize::from(is_row);
+            // A row that mixes tabs and spaces votes for both of its readings.
+            let counts = [rows.range(rows.len() - 1).len(), line.split_ascii_whitespace().count()];
+            for &count in
+                counts.iter().take(1 + usize::from(counts[0] != counts[1])).filter(|_| is_row)
+            {
+                *widths.entry(count).or_insert(0usize) += 1;
+            }
         }
-        let columns = widths.iter().max_by_key(|width| width.1).map_or(0, |width| *width.0);
+        let columns = widths.iter().rev().max_by_key(|width| width.1).map_or(0, |width| *width.0);
         ensure!(columns > 0, "the file has no tokens");
         let mut full_rows =
             rows.rows().filter(|row| row.len() == columns).skip_while(|row| is_header(row));

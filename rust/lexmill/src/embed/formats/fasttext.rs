@@ -7,7 +7,7 @@ use super::{MAX_COLUMNS, Vectors, complete, read_floats};
 use crate::embed::Ngrams;
 use crate::runtime::{Job, Result, ensure};
 
-pub const MAGIC: i32 = 793_712_314;
+const MAGIC: u32 = 793_712_314;
 const NEWEST_VERSION: u32 = 12;
 const SUPERVISED: u32 = 3;
 
@@ -16,9 +16,19 @@ fn value<T: bytemuck::Pod>(reader: &mut impl Read, path: &Path) -> Result<T> {
     complete(reader.read_exact(bytemuck::bytes_of_mut(&mut value)), path).map(|()| value)
 }
 
+/// Files from before 2017 have no magic number. They start with the settings, of which the seventh
+/// and eighth name one of three losses and models.
+pub fn is_start(bytes: &[u8]) -> bool {
+    let numbers: Vec<u32> =
+        bytes.as_chunks().0.iter().take(8).map(|&number| u32::from_le_bytes(number)).collect();
+    matches!(numbers[..], [MAGIC, ..] | [1..=0xffff, _, _, _, _, _, 1..=3, 1..=3])
+}
+
 pub fn read(reader: &mut impl BufRead, path: &Path, limit: usize, job: &Job) -> Result<Vectors> {
-    let [_, version, columns, _, _, _, _, _, _, model, bucket, min_n, max_n, _]: [u32; 14] =
-        value(reader, path)?;
+    let first: [u32; 2] = value(reader, path)?;
+    let (version, [columns, _]) =
+        if first[0] == MAGIC { (first[1], value(reader, path)?) } else { (0, first) };
+    let [_, _, _, _, _, model, bucket, min_n, max_n, _]: [u32; 10] = value(reader, path)?;
     ensure!(version <= NEWEST_VERSION, "fastText's format version {version} is not supported");
     // Supervised models of version 11 did not use their n-grams.
     let max_n = if version == 11 && model == SUPERVISED { 0 } else { max_n };
@@ -26,7 +36,8 @@ pub fn read(reader: &mut impl BufRead, path: &Path, limit: usize, job: &Job) -> 
         (Ngrams { min_n: min_n as usize, max_n: max_n as usize, bucket }, columns as usize);
     let _sampling_rate: f64 = value(reader, path)?;
     let [entries, words, _labels]: [u32; 3] = value(reader, path)?;
-    let [_tokens, pruned]: [i64; 2] = value(reader, path)?;
+    let _tokens: i64 = value(reader, path)?;
+    let pruned: i64 = if version > 0 { value(reader, path)? } else { 0 };
 
     let mut vectors = Vectors { columns, ..Vectors::default() };
     let (words, mut keys) = (words as usize, Vec::new());
@@ -38,7 +49,7 @@ pub fn read(reader: &mut impl BufRead, path: &Path, limit: usize, job: &Job) -> 
         keys.extend((index < words.min(limit)).then_some(key));
     }
     ensure!(
-        pruned <= 0 && value::<u8>(reader, path)? == 0,
+        pruned <= 0 && (version == 0 || value::<u8>(reader, path)? == 0),
         "quantized fastText models (.ftz) are not supported"
     );
     let shape: [u64; 2] = value(reader, path)?;

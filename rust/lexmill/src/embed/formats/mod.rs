@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::Ngrams;
 use crate::runtime::input::{open_bytes, open_text};
-use crate::runtime::{IoContext, Job, Lexicon, Result, atomic_file, ensure, invalid};
+use crate::runtime::{IoContext, Job, Lexicon, Result, atomic_file, compress_for, ensure, invalid};
 
 /// A vector of more values than this is taken for damage.
 const MAX_COLUMNS: usize = 1 << 20;
@@ -37,7 +37,7 @@ impl Vectors {
         let (limit, mut start) = (limit.unwrap_or(usize::MAX), Vec::new());
         let mut stream = open_bytes(path)?;
         stream.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start).for_path(path)?;
-        let is_fasttext = start.starts_with(&fasttext::MAGIC.to_le_bytes());
+        let is_fasttext = fasttext::is_start(&start);
         let is_binary = binary::looks_binary(&start);
         let mut bytes = BufReader::with_capacity(BUFFER_BYTES, start.chain(stream));
         let vectors = if is_fasttext {
@@ -52,7 +52,18 @@ impl Vectors {
                 job,
             )
         };
-        vectors.map_err(|error| error.at(path.display()))
+        vectors.and_then(Self::checked).map_err(|error| error.at(path.display()))
+    }
+
+    fn checked(self) -> Result<Self> {
+        let is_finite = |row: &[f32]| row.iter().fold(true, |all, value| all & value.is_finite());
+        match self.values.chunks(self.columns).position(|row| !is_finite(row)) {
+            Some(row) => Err(invalid!(
+                "the vector of {:?} holds NaN or infinity",
+                self.keys.text(row as u32)
+            )),
+            None => Ok(self),
+        }
     }
 
     /// The C tool cuts long keys, sometimes inside a character. The half becomes U+FFFD.
@@ -131,10 +142,10 @@ pub fn write_word2vec(
             }
             bytes.push(b'\n');
         }
-        Ok(bytes)
+        compress_for(path, bytes.into())
     };
     atomic_file::save(path, |file| {
-        file.write(format!("{} {columns}\n", keys.len()).as_bytes())?;
+        file.write(&compress_for(path, format!("{} {columns}\n", keys.len()).as_bytes().into())?)?;
         let shares = values.chunks(ROWS_PER_SHARE * columns).enumerate().map(Ok);
         job.stream(shares, || (), format_rows, |bytes| file.write(&bytes)).map(drop)
     })

@@ -48,7 +48,8 @@ impl TextReader {
             stream,
             pending: Vec::new(),
             next_line: 1,
-            mid_text: false, blocks_read: 0,
+            mid_text: false,
+            blocks_read: 0,
         })
     }
 
@@ -104,7 +105,8 @@ impl Iterator for TextReader {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let ((index, count), stream) = (self.file.share, self.stream.take()?);
-            let (is_mine, chunk) = (self.blocks_read % count.max(1) == index, self.read_chunk(stream));
+            let (is_mine, chunk) =
+                (self.blocks_read % count.max(1) == index, self.read_chunk(stream));
             self.blocks_read += usize::from(!self.mid_text);
             if is_mine || chunk.is_err() {
                 return Some(chunk);
