@@ -157,7 +157,7 @@ def file_to_file(library: str) -> Trial:
     from gigatoken import JsonlFileSource
 
     def call() -> int:
-        ids = np.asarray(tok.encode_files(JsonlFileSource([str(source)])).layout.content)
+        ids = np.asarray(tok.encode_files(JsonlFileSource([str(source)])).layout.content.data)
         ids.astype(np.uint16).tofile(output)
         return len(ids)
 

@@ -28,7 +28,9 @@ DEEPSEEK = [
     "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+"
     "| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
 ]
-CLIP = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
+CLIP = (
+    r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
+)
 SPECIALS = ["<unk>", "<s>", "</s>", samples.END]
 BYTES = pre.ByteLevel(add_prefix_space=False)
 BARE_BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
@@ -101,16 +103,24 @@ SHAPES = {
     "look-behind": lambda: _bytes(_split(r"(?<=a)b+|\w+(?=\.)|\s")),
     "classes": lambda: _bytes(_split(r"[[:upper:]][[:alpha:]]*|\w+|[^\w\s]+")),
     "whitespace": lambda: _bytes(pre.Sequence([pre.Whitespace(), BARE_BYTES])),
-    "flags": lambda: _bytes(normalizer=norm.Sequence([norm.NFKC(), norm.Lowercase()]), added=_FLAGGED),
+    "flags": lambda: _bytes(
+        normalizer=norm.Sequence([norm.NFKC(), norm.Lowercase()]), added=_FLAGGED
+    ),
     "clip": lambda: _bytes(
         pre.Sequence([pre.Split(Regex(CLIP), "removed", invert=True), BYTES]),
         ROBERTA,
         norm.Sequence([norm.NFC(), norm.Replace(Regex(r"\s+"), " "), norm.Lowercase()]),
         suffix="</w>",
     ),
-    "llama2": lambda: _sentencepiece(norm.Sequence([norm.Prepend("▁"), MARK_SPACES]), None, _STRIPPED),
-    "mistral": lambda: _sentencepiece(None, pre.Metaspace(prepend_scheme="first", split=False), _STRIPPED),
-    "gemma": lambda: _sentencepiece(MARK_SPACES, pre.Split(" ", "merged_with_previous"), decoders.Sequence(UNMARK)),
+    "llama2": lambda: _sentencepiece(
+        norm.Sequence([norm.Prepend("▁"), MARK_SPACES]), None, _STRIPPED
+    ),
+    "mistral": lambda: _sentencepiece(
+        None, pre.Metaspace(prepend_scheme="first", split=False), _STRIPPED
+    ),
+    "gemma": lambda: _sentencepiece(
+        MARK_SPACES, pre.Split(" ", "merged_with_previous"), decoders.Sequence(UNMARK)
+    ),
     "metaspace": lambda: _sentencepiece(norm.NFKD(), pre.Metaspace(), decoders.Metaspace(), False),
 }
 REAL = {

@@ -17,7 +17,21 @@ CORPORA = Path(os.environ.get("LEXMILL_CORPORA", Path.home() / ".cache" / "lexmi
 FRAGMENTS = [
     *"aAzZ09_'’.,!?-/<>|#\"\\ \t\r\n\x0b\x1c\x85\xa0\u2003\u3000\x00\x7f\ufeff\ufffd▁Ġ",
     *"éÉßſİıǅʰ中文の한글яЯ٣²Ⅷ\u0301\u0338\u200d😀🏳\U0001e5d0\U00010d50\U000323b0ﬁ。，",
-    *["'s", "'S", "'re", "'LL", "'ſ", " the", "The", "ing", "  ", "\n\n", "\r\n", "12345", "e\u0301"],
+    *[
+        "'s",
+        "'S",
+        "'re",
+        "'LL",
+        "'ſ",
+        " the",
+        "The",
+        "ing",
+        "  ",
+        "\n\n",
+        "\r\n",
+        "12345",
+        "e\u0301",
+    ],
     *[END, "<s>", "</s>", "<mask>", " <mask> ", "<0x41>", "</w>", "日本語", "naïve", " Привет"],
 ]
 
@@ -47,10 +61,11 @@ def texts():
 
 @functools.cache
 def topics(sentences=3000):
-    """Each sentence draws from one of five topics, whose words are such as "fruit3"."""
+    """Each sentence draws mostly from one of five topics, whose words are such as "fruit3"."""
     rng, names = random.Random(0), ["fruit", "metal", "river", "cloud", "horse"]
     chosen = rng.choices(names, k=sentences)
-    return [[f"{name}{rng.randrange(10)}" for _ in range(10)] for name in chosen]
+    mixed = (rng.choices([name] * 40 + names, k=10) for name in chosen)
+    return [[f"{name}{rng.randrange(10)}" for name in own] for own in mixed]
 
 
 def purity(wv, keys=None, topic=lambda key: key[:5]):

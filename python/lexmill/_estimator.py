@@ -75,8 +75,9 @@ class Estimator:
             if not isinstance(value, numbers.Integral if is_whole else numbers.Real):
                 kind = "an integer" if is_whole else "a number"
                 raise TypeError(f"{name} must be {kind}, not {value!r}")
-            if not (least <= value <= most and math.isfinite(value)):
-                bound = f"at least {least}" if value < least else f"finite and at most {most}"
+            number: Any = value
+            if not (least <= number <= most and math.isfinite(number)):
+                bound = f"at least {least}" if number < least else f"finite and at most {most}"
                 raise ValueError(f"{name} must be {bound}, not {value}")
 
     def _allows_none(self, name: str) -> bool:

@@ -74,7 +74,11 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def file_parts(
-    files: Iterable[pathlib.Path], field: str, encoding: str | None, whole: bool = False, share: tuple[int, int] = (0, 1),
+    files: Iterable[pathlib.Path],
+    field: str,
+    encoding: str | None,
+    whole: bool = False,
+    share: tuple[int, int] = (0, 1),
 ) -> Iterator[Any]:
     """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
     for path in files:

@@ -44,7 +44,10 @@ def test_any_text(name, text):
     assert_same(name, [text])
 
 
-@pytest.mark.parametrize("name", ["gpt2", "llama3", "gpt-oss", "smollm2", "deepseek", "flags", "clip", "classes", "whitespace"])
+@pytest.mark.parametrize(
+    "name",
+    ["gpt2", "llama3", "gpt-oss", "smollm2", "deepseek", "flags", "clip", "classes", "whitespace"],
+)
 def test_every_code_point(name):
     points = [*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE0200), 0x10FFFF]
     blocks = [map(chr, points[start : start + 500]) for start in range(0, len(points), 500)]
@@ -59,7 +62,10 @@ def test_one_long_text_is_cut_without_a_trace(name):
 @pytest.mark.parametrize("name", [name for name in pipelines.ALL if name != "look-behind"])
 def test_long_runs(name):
     rng, size = random.Random(0), 40_000
-    noise = [base64.b64encode(rng.randbytes(size)).decode(), "".join(rng.choices("0123456789", k=size))]
+    noise = [
+        base64.b64encode(rng.randbytes(size)).decode(),
+        "".join(rng.choices("0123456789", k=size)),
+    ]
     assert_same(name, [unit * size for unit in ("a", "^", " ", "\n", "中", "ab")] + noise, False)
 
 

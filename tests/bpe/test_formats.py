@@ -37,7 +37,10 @@ def test_a_format_is_told_by_its_content(tok, tmp_path):
 
 def test_a_hub_name():
     samples.from_hub("openai-community/gpt2")
-    assert Tokenizer.from_pretrained("openai-community/gpt2").encode("Hello world").tolist() == [15496, 995]
+    assert Tokenizer.from_pretrained("openai-community/gpt2").encode("Hello world").tolist() == [
+        15496,
+        995,
+    ]
 
 
 def test_vocab_and_merges(tok, tmp_path):
@@ -49,8 +52,13 @@ def test_vocab_and_merges(tok, tmp_path):
 
 def assert_like_tiktoken(path, pattern, special_tokens):
     own = Tokenizer.from_tiktoken(path, pattern=pattern, special_tokens=special_tokens)
-    ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, path.read_bytes().splitlines())}
-    theirs = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special_tokens)
+    ranks = {
+        base64.b64decode(token): int(rank)
+        for token, rank in map(bytes.split, path.read_bytes().splitlines())
+    }
+    theirs = tiktoken.Encoding(
+        "", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special_tokens
+    )
     assert own.encode_batch(TEXTS).tolist() == theirs.encode_ordinary_batch(TEXTS)
     allowed = theirs.encode_batch(TEXTS, allowed_special="all")
     assert own.encode_batch(TEXTS, allowed_special="all").tolist() == allowed
@@ -60,12 +68,16 @@ def assert_like_tiktoken(path, pattern, special_tokens):
 
 @pytest.mark.parametrize("pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]"])
 def test_export_to_tiktoken(pattern, tmp_path):
-    own = Tokenizer.train(samples.texts(), vocab_size=1500, pattern=pattern, special_tokens=[samples.END])
+    own = Tokenizer.train(
+        samples.texts(), vocab_size=1500, pattern=pattern, special_tokens=[samples.END]
+    )
     settings = own.save_tiktoken(tmp_path / "ranks")
     assert assert_like_tiktoken(tmp_path / "ranks", **settings) == own.encode_batch(TEXTS).tolist()
 
 
-@pytest.mark.parametrize(("model", "pattern"), [("llama3", pipelines.CL100K), ("llama4", pipelines.O200K)])
+@pytest.mark.parametrize(
+    ("model", "pattern"), [("llama3", pipelines.CL100K), ("llama4", pipelines.O200K)]
+)
 def test_real_rank_files(model, pattern):
     try:
         package = importlib.metadata.distribution("llama-models")
@@ -78,7 +90,9 @@ def test_real_rank_files(model, pattern):
 @pytest.mark.parametrize("ignore_merges", [False, True])
 def test_a_token_that_the_merges_do_not_produce(ignore_merges):
     vocab = {"a": 0, "b": 1, "c": 2, "ab": 3, "bc": 4, "abc": 5}
-    model = tokenizers.models.BPE(vocab, [("a", "b"), ("b", "c"), ("a", "bc")], ignore_merges=ignore_merges)
+    model = tokenizers.models.BPE(
+        vocab, [("a", "b"), ("b", "c"), ("a", "bc")], ignore_merges=ignore_merges
+    )
     own = Tokenizer.from_str(tokenizers.Tokenizer(model).to_str())
     assert own.encode("abc").tolist() == ([5] if ignore_merges else [3, 2])
 

@@ -32,7 +32,9 @@ def fresh(name):
     return own, tokenizers.Tokenizer.from_str(reference.to_str())
 
 
-@pytest.mark.parametrize("name", ["gpt2", "roberta", "llama3", "llama2", "mistral", "clip", "flags"])
+@pytest.mark.parametrize(
+    "name", ["gpt2", "roberta", "llama3", "llama2", "mistral", "clip", "flags"]
+)
 @pytest.mark.parametrize(("cut", "pad"), [*itertools.product(["left", "right"], repeat=2)])
 @pytest.mark.parametrize("has_pairs", [False, True])
 @pytest.mark.parametrize("length", [8, 33])
@@ -43,7 +45,9 @@ def test_cutting_and_padding(name, cut, pad, has_pairs, length):
     pairs = TEXTS[::-1] if has_pairs else None
     expected = reference.encode_batch(list(zip(TEXTS, pairs, strict=True)) if pairs else TEXTS)
     sides = {"truncation_side": cut, "padding_side": pad, "pad_to_multiple_of": 8, "pad_id": 3}
-    batch = own.encode_padded(TEXTS, pairs, max_length=length, return_special_tokens_mask=True, **sides)
+    batch = own.encode_padded(
+        TEXTS, pairs, max_length=length, return_special_tokens_mask=True, **sides
+    )
     assert ("token_type_ids" in batch) == has_pairs
     for key, array in batch.items():
         assert array.dtype == np.int64
@@ -56,11 +60,15 @@ def test_overflow_windows_with_offsets(question):
     strategy, texts = "only_second" if question else "longest_first", TEXTS[:30]
     reference.enable_truncation(24, stride=5, strategy=strategy)
     inputs = ([question] * len(texts), texts) if question else (texts,)
-    batch = own.encode_padded(*inputs, max_length=24, stride=5, truncation=strategy, return_offsets=True)
+    batch = own.encode_padded(
+        *inputs, max_length=24, stride=5, truncation=strategy, return_offsets=True
+    )
     firsts = map(reference.encode, *inputs)
     expected = [(at, row) for at, first in enumerate(firsts) for row in (first, *first.overflowing)]
     assert batch["overflow_to_sample_mapping"].tolist() == [at for at, _ in expected]
-    for ids, spans, (_, row) in zip(batch["input_ids"], batch["offset_mapping"], expected, strict=True):
+    for ids, spans, (_, row) in zip(
+        batch["input_ids"], batch["offset_mapping"], expected, strict=True
+    ):
         assert ids[: len(row)].tolist() == row.ids
         assert list(map(tuple, spans[: len(row)].tolist())) == row.offsets
 
@@ -74,7 +82,9 @@ def test_word_ids_of_split_words(name):
     expected = reference.encode_batch(sentences, is_pretokenized=True)
     batch = own.encode_padded(sentences, is_split_into_words=True, max_length=20, pad_id=0)
     assert batch["input_ids"].tolist() == [row.ids for row in expected]
-    assert batch["word_ids"].tolist() == [[-1 if w is None else w for w in r.word_ids] for r in expected]
+    assert batch["word_ids"].tolist() == [
+        [-1 if w is None else w for w in r.word_ids] for r in expected
+    ]
 
 
 def test_the_pad_id_and_the_dtype(tok):
@@ -94,7 +104,9 @@ def test_a_text_is_not_read_past_the_limit(tok, side):
     words, broken = b"some words " * 1000, b"\xff" * 10**8
     text = words + broken if side == "right" else broken + words
     kept = tok.encode(words)[slice(16) if side == "right" else slice(-16, None)]
-    assert (tok.encode_padded([text], max_length=16, truncation_side=side)["input_ids"] == kept).all()
+    assert (
+        tok.encode_padded([text], max_length=16, truncation_side=side)["input_ids"] == kept
+    ).all()
 
 
 def test_packing(tok):
@@ -162,10 +174,16 @@ def test_every_kind_of_batch(tok, wrap):
 
 def test_a_lone_surrogate(tok):
     expected = tok.encode("ok\ufffdbad").tolist()
-    assert tok.encode("ok\ud800bad").tolist() == tok.encode_batch(["ok\ud800bad"]).tolist()[0] == expected
+    assert (
+        tok.encode("ok\ud800bad").tolist()
+        == tok.encode_batch(["ok\ud800bad"]).tolist()[0]
+        == expected
+    )
 
 
-@pytest.mark.parametrize("texts", [["a", "b", None], ["a", "b", float("nan")], pa.array(["a", "b", None])])
+@pytest.mark.parametrize(
+    "texts", [["a", "b", None], ["a", "b", float("nan")], pa.array(["a", "b", None])]
+)
 def test_a_missing_text_is_named(tok, texts):
     for call in (tok.encode_batch, tok.encode_padded, tok.count_tokens, tok.pack):
         with pytest.raises(TypeError, match="index 2"):
@@ -182,7 +200,11 @@ def test_a_text_is_not_a_batch(tok):
 
 @pytest.mark.parametrize("wrong", [99_999, -100, 2**40])
 def test_an_unknown_id_is_named(tok, wrong):
-    for call in (tok.decode, lambda ids: tok.decode_batch(np.array([ids])), lambda ids: tok.decode_batch([ids])):
+    for call in (
+        tok.decode,
+        lambda ids: tok.decode_batch(np.array([ids])),
+        lambda ids: tok.decode_batch([ids]),
+    ):
         with pytest.raises(ValueError, match=str(wrong)):
             call([5, wrong])
 
@@ -204,8 +226,12 @@ def write(path, texts):
     if path.suffix == ".parquet":
         pq.write_table(pa.table({"id": range(len(texts)), "text": texts}), path, row_group_size=99)
     else:
-        lines = (json.dumps({"id": [1], "text": t}) + "\n" if "jsonl" in path.name else t for t in texts)
-        path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)("".join(lines).encode()))
+        lines = (
+            json.dumps({"id": [1], "text": t}) + "\n" if "jsonl" in path.name else t for t in texts
+        )
+        path.write_bytes(
+            (gzip.compress if path.suffix == ".gz" else bytes)("".join(lines).encode())
+        )
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.txt.gz", "a.jsonl", "a.jsonl.gz", "a.parquet"])

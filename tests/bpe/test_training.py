@@ -54,7 +54,10 @@ def test_a_file_is_fed_by_line(tmp_path, threads, simd):
     path.write_bytes("\n".join(samples.texts()).encode())
     own = Tokenizer.train(path, vocab_size=1000, threads=threads)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    assert own.merges == reference(pipelines.BYTES, path, vocab_size=1000, initial_alphabet=alphabet)[1]
+    assert (
+        own.merges
+        == reference(pipelines.BYTES, path, vocab_size=1000, initial_alphabet=alphabet)[1]
+    )
 
 
 def textbook(words, vocab, count):
@@ -84,7 +87,9 @@ def test_characters_with_an_end_of_word_mark():
     corpus = ["low"] * 5 + ["lower"] * 2 + ["newest"] * 6 + ["widest"] * 3
     own = Tokenizer.train([" ".join(corpus)], vocab_size=25, end_of_word_suffix="</w>")
     vocab = list(own.get_vocab())[: 25 - len(own.merges)]
-    assert own.merges == textbook([[*w[:-1], w[-1] + "</w>"] for w in corpus], vocab, len(own.merges))
+    assert own.merges == textbook(
+        [[*w[:-1], w[-1] + "</w>"] for w in corpus], vocab, len(own.merges)
+    )
     theirs = tokenizers.Tokenizer.from_str(own.to_str())
     assert own.tokenize("lowest new? low") == theirs.encode("lowest new? low").tokens
     assert own.decode(own.encode("lowest low")) == "lowest low"
@@ -92,7 +97,9 @@ def test_characters_with_an_end_of_word_mark():
 
 def test_extending_keeps_the_ids_and_learns_the_new_text(tok):
     text = "zyxglorp wuffleby " * 50
-    more = Tokenizer.train([text], base=tok, vocab_size=tok.vocab_size + 30, special_tokens=["<new>"])
+    more = Tokenizer.train(
+        [text], base=tok, vocab_size=tok.vocab_size + 30, special_tokens=["<new>"]
+    )
     assert tok.get_vocab().items() <= more.get_vocab().items()
     assert len(more.encode(" zyxglorp<new>")) == 2
     theirs = tokenizers.Tokenizer.from_str(more.to_str())

@@ -38,7 +38,9 @@ def test_against_enumeration(tags, steps, scale, holes, simd):
         found = [best_scores[at], log_z[at], *ranked_scores[at, :count]]
         assert found == pytest.approx([scores[0], logsumexp(scores), *scores[:count]], abs=1e-3)
         expected = np.einsum("p,pst->st", np.exp(scores - logsumexp(scores)), np.eye(tags)[paths])
-        np.testing.assert_allclose(marginals[at], np.pad(expected, [(0, steps - length), (0, 0)]), atol=1e-4)
+        np.testing.assert_allclose(
+            marginals[at], np.pad(expected, [(0, steps - length), (0, 0)]), atol=1e-4
+        )
 
 
 def test_samples_follow_the_distribution():

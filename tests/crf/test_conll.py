@@ -4,7 +4,10 @@ import samples
 from lexmill import read_conll, write_conll
 
 CLEAN = "# SYM O\nCafé NN B-X\n\n#tag NN O\nit PRP O\n\n"
-EXPECTED = [[("#", "SYM"), ("Café", "NN")], [("#tag", "NN"), ("it", "PRP")]], [["O", "B-X"], ["O", "O"]]
+EXPECTED = (
+    [[("#", "SYM"), ("Café", "NN")], [("#tag", "NN"), ("it", "PRP")]],
+    [["O", "B-X"], ["O", "O"]],
+)
 UNIVERSAL = """# sent_id = 1
 # a remark with\ta tab
 1-2\tcan't\t_\t_\t_\t_\t_\t_\t_\t_
@@ -73,7 +76,11 @@ def test_writing(tmp_path, name):
 
 @pytest.mark.parametrize(
     ("name", "sentences", "tokens"),
-    [("en_ewt-ud-test.conllu.gz", 2077, 25094), ("vi_vtb-ud-test.conllu.gz", 800, 11692), ("wnut17-train.conll.gz", 3394, 62730)],
+    [
+        ("en_ewt-ud-test.conllu.gz", 2077, 25094),
+        ("vi_vtb-ud-test.conllu.gz", 800, 11692),
+        ("wnut17-train.conll.gz", 3394, 62730),
+    ],
 )
 def test_real_files(name, sentences, tokens):
     X, _ = read_conll(samples.real(samples.DATA, f"tagged/{name}"))

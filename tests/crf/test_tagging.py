@@ -17,27 +17,41 @@ SENTENCE = ["Ada", "flew", "Oslo", "Bay"]
 
 @pytest.fixture(scope="module", params=["crf", "edges", "hmm"])
 def unsure(request):
-    models = {"crf": CRF(c2=20), "edges": CRF(templates=["ner", "edge:shape[0]"], c2=20), "hmm": HMM()}
+    models = {
+        "crf": CRF(c2=20),
+        "edges": CRF(templates=["ner", "edge:shape[0]"], c2=20),
+        "hmm": HMM(),
+    }
     return models[request.param].fit(X[:30], Y[:30])
 
 
 def test_every_answer_fits_one_distribution(unsure):
     paths = list(map(list, itertools.product(unsure.classes_, repeat=4)))
-    chances = dict(zip(map(tuple, paths), unsure.probability([SENTENCE] * len(paths), paths), strict=True))
+    chances = dict(
+        zip(map(tuple, paths), unsure.probability([SENTENCE] * len(paths), paths), strict=True)
+    )
     assert sum(chances.values()) == pytest.approx(1, abs=1e-4)
 
     def chance(*fixed):
-        return sum(p for path, p in chances.items() if all(path[at] == label for at, label in fixed))
+        return sum(
+            p for path, p in chances.items() if all(path[at] == label for at, label in fixed)
+        )
 
     ranked = sorted(chances, key=chances.get, reverse=True)
     assert unsure.predict([SENTENCE]) == [list(ranked[0])]
     best = unsure.predict_nbest([SENTENCE], n=6)[0]
     assert [p for _, p in best] == pytest.approx([chances[path] for path in ranked[:6]], abs=1e-5)
-    assert [p for _, p in best] == pytest.approx([chances[tuple(path)] for path, _ in best], abs=1e-5)
+    assert [p for _, p in best] == pytest.approx(
+        [chances[tuple(path)] for path, _ in best], abs=1e-5
+    )
     for at, marginals in enumerate(unsure.predict_marginals([SENTENCE])[0]):
-        assert marginals == pytest.approx({own: chance((at, own)) for own in unsure.classes_}, abs=1e-5)
+        assert marginals == pytest.approx(
+            {own: chance((at, own)) for own in unsure.classes_}, abs=1e-5
+        )
     fixed = [[None, "B-LOC", None, None]]
-    assert unsure.predict([SENTENCE], fixed=fixed) == [list(next(p for p in ranked if p[1] == "B-LOC"))]
+    assert unsure.predict([SENTENCE], fixed=fixed) == [
+        list(next(p for p in ranked if p[1] == "B-LOC"))
+    ]
     assert unsure.probability([SENTENCE], fixed)[0] == pytest.approx(chance((1, "B-LOC")), abs=1e-5)
     spans = unsure.predict_spans([[], SENTENCE])[1]
     assert spans
@@ -59,7 +73,11 @@ def relabel(labels, scheme):
             return f"I{kind}" if label[0] == "B" and before[1:] != kind else label
         return label if label == "O" or continues else {"B": "S", "I": "E"}[label[0]] + kind
 
-    return labels if scheme == "BIO" else [list(map(new, ["O", *own], own, [*own[1:], "O"])) for own in labels]
+    return (
+        labels
+        if scheme == "BIO"
+        else [list(map(new, ["O", *own], own, [*own[1:], "O"])) for own in labels]
+    )
 
 
 @pytest.mark.parametrize("scheme", ["BIO", "BIOES", "IOB1"])
@@ -69,7 +87,9 @@ def test_the_scheme_is_inferred_and_never_broken(scheme):
     scores = evaluate_tags(labels[:-1], model.predict(X), strict=True)
     assert (model.scheme_, scores.scheme, scores.f1) == (scheme, scheme, 1)
     for path, _ in model.predict_nbest([SENTENCE], n=5000)[0]:
-        both = [evaluate_tags([path], [path], strict=strict, scheme=scheme) for strict in (False, True)]
+        both = [
+            evaluate_tags([path], [path], strict=strict, scheme=scheme) for strict in (False, True)
+        ]
         assert both[0].support == both[1].support
 
 
@@ -87,7 +107,21 @@ def test_raw_text(tagger):
     text = "So 😀\n\nwe heard that Dr. Ada  Byron flew to Saint-Denis. today Bo can't go."
     tagged = tagger.tag_text(text)
     assert [token.text for token in tagged][5:] == [
-        *("Dr.", "Ada", "Byron", "flew", "to", "Saint-Denis", ".", "today", "Bo", "ca", "n't", "go", ".")
+        *(
+            "Dr.",
+            "Ada",
+            "Byron",
+            "flew",
+            "to",
+            "Saint-Denis",
+            ".",
+            "today",
+            "Bo",
+            "ca",
+            "n't",
+            "go",
+            ".",
+        )
     ]
     assert all(text[own.start : own.end] == own.text for own in [*tagged, *tagged.entities])
     assert ("Saint-Denis", "LOC") in [entity[:2] for entity in tagged.entities]
@@ -99,7 +133,9 @@ def test_an_explanation_adds_up(tagger):
     labels = tagger.predict([sentence])[0]
     free = pickle.loads(pickle.dumps(tagger)).set_params(scheme=None)
     for at, why in enumerate(tagger.explain(sentence)):
-        logs = free.log_probability([sentence] * 2, [labels, [*labels[:at], why.rival, *labels[at + 1 :]]])
+        logs = free.log_probability(
+            [sentence] * 2, [labels, [*labels[:at], why.rival, *labels[at + 1 :]]]
+        )
         lead = sum(part.score - part.rival_score for part in why.contributions)
         assert (why.label, lead) == (labels[at], pytest.approx(logs[0] - logs[1], abs=1e-3))
 
@@ -126,21 +162,29 @@ def test_a_tagger_records_the_columns_that_it_needs():
 
 
 def test_a_crfsuite_model(tmp_path):
-    addresses = ["123 Main St. Suite 100 Chicago, IL 60601", "PO Box 7, Apt 4B North Elm and 5th Ave"]
+    addresses = [
+        "123 Main St. Suite 100 Chicago, IL 60601",
+        "PO Box 7, Apt 4B North Elm and 5th Ave",
+    ]
     sentences = [usaddress.tokens2features(usaddress.tokenize(address)) for address in addresses]
     CRF.load(usaddress.MODEL_PATH).save(tmp_path / "own")
     model, theirs = CRF.load(tmp_path / "own"), usaddress.TAGGER
     for sentence in sentences:
         assert model.predict_single(sentence) == theirs.tag(sentence)
         for at, marginals in enumerate(model.predict_marginals_single(sentence)):
-            assert marginals == pytest.approx({own: theirs.marginal(own, at) for own in marginals}, abs=1e-5)
+            assert marginals == pytest.approx(
+                {own: theirs.marginal(own, at) for own in marginals}, abs=1e-5
+            )
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("roles", "scheme"), [("BI", "IOB2"), ("BI", "IOB1"), ("BIES", "IOBES")])
 @pytest.mark.parametrize("strict", [False, True])
 def test_scores_are_seqevals(roles, scheme, strict):
-    rng, labels = random.Random(0), ["O", "O", *(f"{r}-{kind}" for r in roles for kind in ("A", "B-C"))]
+    rng, labels = (
+        random.Random(0),
+        ["O", "O", *(f"{r}-{kind}" for r in roles for kind in ("A", "B-C"))],
+    )
     true = [rng.choices(labels, k=rng.randrange(7)) for _ in range(500)]
     predicted = [[rng.choice([label] * 20 + labels) for label in own] for own in true]
     scores = evaluate_tags(true, predicted, strict=strict, scheme=scheme)

@@ -25,7 +25,9 @@ def f1(model, sentences=X_TEST):
 
 def noisy(labels, share=0.15):
     rng, kinds = random.Random(0), sorted({label for own in labels for label in own})
-    return [[rng.choice(kinds) if rng.random() < share else label for label in own] for own in labels]
+    return [
+        [rng.choice(kinds) if rng.random() < share else label for label in own] for own in labels
+    ]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,9 @@ def test_the_gradient_by_finite_differences(templates, simd):
         shards.append(_native.CrfShard(tagger, sentences, data.labels, own_weights, Job()))
         return lambda point: shards.append(point) or shards[0].gradient(point, Job())
 
-    CRF(templates=templates, max_iterations=3)._fit(sentences, labels, None, None, weights, distribute)
+    CRF(templates=templates, max_iterations=3)._fit(
+        sentences, labels, None, None, weights, distribute
+    )
     shard, point, rng = shards[0], shards[-1], np.random.default_rng(0)
     _, gradient = shard.gradient(point, Job())
     for _ in range(10):
@@ -86,14 +90,20 @@ def test_threads_and_seeds(tmp_path):
     for name, algorithm in itertools.product("ab", ["lbfgs", "sgd"]):
         CRF(algorithm=algorithm, threads=2).fit(X, Y).save(tmp_path / f"{name}{algorithm}")
     for algorithm in ("lbfgs", "sgd"):
-        assert (tmp_path / f"a{algorithm}").read_bytes() == (tmp_path / f"b{algorithm}").read_bytes()
+        assert (tmp_path / f"a{algorithm}").read_bytes() == (
+            tmp_path / f"b{algorithm}"
+        ).read_bytes()
 
 
 def test_a_weight_counts_as_repeats():
     weights = [at % 3 + 1 for at in range(len(X))]
-    repeated = [[own for own, n in zip(part, weights, strict=True) for _ in range(n)] for part in (DICTS, Y)]
+    repeated = [
+        [own for own, n in zip(part, weights, strict=True) for _ in range(n)] for part in (DICTS, Y)
+    ]
     weighted = CRF(algorithm="lbfgs").fit(DICTS, Y, sample_weight=weights)
-    assert weighted.losses_[-1] == pytest.approx(CRF(algorithm="lbfgs").fit(*repeated).losses_[-1], rel=1e-4)
+    assert weighted.losses_[-1] == pytest.approx(
+        CRF(algorithm="lbfgs").fit(*repeated).losses_[-1], rel=1e-4
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["lbfgs", "sgd", "perceptron"])
@@ -127,16 +137,33 @@ def test_edge_features_learn_what_plain_ones_cannot(tmp_path):
     assert with_edges.score(sentences, labels) == 1
     assert with_edges.edge_features_["B01:%x[0,0]=flip", 0, 1] > 0
     assert not with_edges.transition_features_
-    assert CRF(templates=["U00:%x[-1,0]/%x[0,0]", "B"]).fit(sentences, labels).score(sentences, labels) < 0.8
+    assert (
+        CRF(templates=["U00:%x[-1,0]/%x[0,0]", "B"]).fit(sentences, labels).score(sentences, labels)
+        < 0.8
+    )
 
 
 def test_templates_give_the_attributes_that_they_say():
-    templates = ["bias", "word[-1]", "lower[0]|word[1,1]", "prefix2[0]", "suffix9[0]", "longshape[0]", "rare:shape[0]"]
+    templates = [
+        "bias",
+        "word[-1]",
+        "lower[0]|word[1,1]",
+        "prefix2[0]",
+        "suffix9[0]",
+        "longshape[0]",
+        "rare:shape[0]",
+    ]
     sentence = [("Éclair-123456", "NN"), ("of", "IN")]
-    model = CRF(templates=templates, rare_count=1).fit([sentence, sentence[1:]], [["a", "b"], ["b"]])
+    model = CRF(templates=templates, rare_count=1).fit(
+        [sentence, sentence[1:]], [["a", "b"], ["b"]]
+    )
     assert set(model.attributes_) == {
         *("bias", "word[-1]=<-1>", "word[-1]=Éclair-123456", "prefix2[0]=éc", "prefix2[0]=of"),
-        *("lower[0]|word[1,1]=éclair-123456|IN", "lower[0]|word[1,1]=of|<+1>", "rare:shape[0]=Xx-d"),
+        *(
+            "lower[0]|word[1,1]=éclair-123456|IN",
+            "lower[0]|word[1,1]=of|<+1>",
+            "rare:shape[0]=Xx-d",
+        ),
         *("suffix9[0]=ir-123456", "longshape[0]=Xxxxx-dddd", "longshape[0]=xx"),
     }
     assert model.columns_ == 2
@@ -147,7 +174,9 @@ def test_gazetteers_and_vectors_label_unseen_words(wv, tmp_path):
     labels = [[own[0][:5]] for own in sentences]
     lists = {kind: [f"{kind.upper()}{n}" for n in range(10)] for kind in ("fruit", "metal")}
     for extra in ({"vectors": wv}, {"gazetteers": lists}):
-        CRF(templates=["bias", "word[0]"], **extra).fit(sentences[:15], labels[:15]).save(tmp_path / "m")
+        CRF(templates=["bias", "word[0]"], **extra).fit(sentences[:15], labels[:15]).save(
+            tmp_path / "m"
+        )
         assert CRF.load(tmp_path / "m").predict(sentences[15:]) == labels[15:]
     phrases = CRF(templates=["gazetteer:g[0]"], gazetteers={"g": ["a", "a b c", "b c"]})
     phrases.fit([["a", "b", "c", "a", "b"]], [["B", "I", "E", "S", "-"]])
@@ -156,7 +185,13 @@ def test_gazetteers_and_vectors_label_unseen_words(wv, tmp_path):
 
 
 def test_feature_values_of_every_kind():
-    token = {"a\n:\0": "x\0y", b"b": True, "n": np.float32(-2), "v": np.array([-1.0, 2]), "d": {"e": ["f"]}}
+    token = {
+        "a\n:\0": "x\0y",
+        b"b": True,
+        "n": np.float32(-2),
+        "v": np.array([-1.0, 2]),
+        "d": {"e": ["f"]},
+    }
     model = CRF().fit([[token, ["listed"]]], [["p", "q"]])
     assert set(model.attributes_) == {"a\n:\0:x\0y", "b", "n", "v:0", "v:1", "d:e:f", "listed"}
     assert model.state_features_["v:0", "p"] < 0 < model.state_features_["v:1", "p"]
@@ -214,14 +249,21 @@ def test_scikit_learn():
     search = GridSearchCV(model, {"c2": [1e4, 0.1]}, scoring=scorer, cv=2, n_jobs=2).fit(DICTS, Y)
     assert search.best_params_ == {"c2": 0.1}
     assert search.best_estimator_.size_ > 1000
-    assert pickle.loads(pickle.dumps(search.best_estimator_)).predict(DICTS) == search.predict(DICTS)
+    assert pickle.loads(pickle.dumps(search.best_estimator_)).predict(DICTS) == search.predict(
+        DICTS
+    )
 
 
 def test_the_hmm_counts_transitions_and_guesses_by_suffix():
     sentences = [["they", f"{stem}ed", f"{stem}ly"] for stem in ("walk", "talk", "jump")]
-    model = HMM(smoothing=1).fit([*sentences, ["they", "slowly"]], [["N", "V", "A"]] * 3 + [["N", "A"]])
+    model = HMM(smoothing=1).fit(
+        [*sentences, ["they", "slowly"]], [["N", "V", "A"]] * 3 + [["N", "A"]]
+    )
     assert np.exp(model.transition_features_["N", "V"]) == pytest.approx((3 + 1) / (4 + 4))
-    assert model.predict([["they", "zorbly"], ["they", "zorbed", "slowly"]]) == [["N", "A"], ["N", "V", "A"]]
+    assert model.predict([["they", "zorbly"], ["they", "zorbed", "slowly"]]) == [
+        ["N", "A"],
+        ["N", "V", "A"],
+    ]
 
 
 @pytest.mark.parametrize(

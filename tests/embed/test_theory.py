@@ -25,7 +25,10 @@ def walks(count, words=8, seed=0):
     def step(word, _):
         return rng.choices(range(words), chain[word])[0]
 
-    return [list(itertools.accumulate(range(19), step, initial=rng.randrange(words))) for _ in range(count)]
+    return [
+        list(itertools.accumulate(range(19), step, initial=rng.randrange(words)))
+        for _ in range(count)
+    ]
 
 
 def cooccurrences(sentences, keys, window, weight=lambda _: 1):
@@ -60,7 +63,9 @@ def test_nce_is_nearly_normalised_and_near_the_softmax():
 @pytest.mark.parametrize("budget", [0, 1 << 27])
 def test_glove_fits_the_log_counts(budget):
     sentences = walks(8000)
-    model = GloVe(vector_size=8, window=3, epochs=1500, memory_budget=budget, threads=1).fit(sentences)
+    model = GloVe(vector_size=8, window=3, epochs=1500, memory_budget=budget, threads=1).fit(
+        sentences
+    )
     words, contexts = model._rows
     fitted = words[:, :8] @ contexts[:, :8].T + words[:, 8:9] + contexts[:, 8]
     counts = cooccurrences(sentences, model.wv, 3, lambda distance: 1 / distance)
@@ -68,7 +73,9 @@ def test_glove_fits_the_log_counts(budget):
 
 
 def assert_same_subspace(found, expected):
-    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=2e-3 * np.abs(expected).max() ** 2)
+    np.testing.assert_allclose(
+        found @ found.T, expected @ expected.T, atol=2e-3 * np.abs(expected).max() ** 2
+    )
 
 
 @pytest.mark.parametrize("budget", [0, 1 << 27])
@@ -85,8 +92,12 @@ def test_pmi_agrees_with_scipy(budget, shift, harmonic):
     assert_same_subspace(model.wv.vectors, left[:, :6] * values[:6] ** 0.5)
 
 
-@pytest.mark.parametrize(("weighting", "vectorizer"), [("tfidf", TfidfVectorizer), ("count", CountVectorizer)])
-@pytest.mark.parametrize("documents", [samples.texts()[:200], [" ".join(own) for own in samples.topics()[:400]]])
+@pytest.mark.parametrize(
+    ("weighting", "vectorizer"), [("tfidf", TfidfVectorizer), ("count", CountVectorizer)]
+)
+@pytest.mark.parametrize(
+    "documents", [samples.texts()[:200], [" ".join(own) for own in samples.topics()[:400]]]
+)
 def test_lsa_agrees_with_scipy(weighting, vectorizer, documents):
     model = LSA(vector_size=5, weighting=weighting, min_count=1, iterations=30).fit(documents)
     matrix = vectorizer(analyzer=str.split).fit_transform(documents).toarray()
@@ -107,7 +118,9 @@ def bigram_perplexity(train, test, known):
     """With the interpolation that is best on the test text itself."""
 
     def pairs(sentences):
-        marked = (["</s>", *(w if w in known else "<unk>" for w in own), "</s>"] for own in sentences)
+        marked = (
+            ["</s>", *(w if w in known else "<unk>" for w in own), "</s>"] for own in sentences
+        )
         return [pair for own in marked for pair in itertools.pairwise(own)]
 
     seen = pairs(train)
@@ -117,7 +130,9 @@ def bigram_perplexity(train, test, known):
 
 
 def test_the_language_model_beats_an_interpolated_bigram():
-    sentences = [own for text in dict.fromkeys(samples.texts()[:3000]) if (own := text.lower().split())]
+    sentences = [
+        own for text in dict.fromkeys(samples.texts()[:3000]) if (own := text.lower().split())
+    ]
     random.Random(0).shuffle(sentences)
     train, test = sentences[200:], sentences[:200]
     model = LanguageModel().fit(train)
@@ -139,9 +154,13 @@ def test_the_language_models_probabilities_and_samples():
     assert np.mean([word.startswith("metal") for own in drawn for word in own]) > 0.9
 
 
-@pytest.mark.parametrize("settings", [{}, {"scoring": "npmi", "threshold": 0.4}, {"connector_words": {"of", "the"}}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"scoring": "npmi", "threshold": 0.4}, {"connector_words": {"of", "the"}}]
+)
 def test_phrases_are_gensims(settings, tmp_path):
-    sentences = [[word for word in text.split() if "_" not in word] for text in samples.texts()[:3000]]
+    sentences = [
+        [word for word in text.split() if "_" not in word] for text in samples.texts()[:3000]
+    ]
     theirs = GensimPhrases(sentences, **settings)
     Phrases(**settings).fit(sentences).save(tmp_path / "phrases")
     own = Phrases.load(tmp_path / "phrases")

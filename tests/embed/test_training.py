@@ -54,7 +54,11 @@ def test_one_thread_is_repeatable_and_the_file_is_whole(method, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         model = METHODS[method](vector_size=8, threads=1, seed=seed).fit(TOPICS[:500])
         model.save(tmp_path / name)
-    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() != (tmp_path / "c").read_bytes()
+    assert (
+        (tmp_path / "a").read_bytes()
+        == (tmp_path / "b").read_bytes()
+        != (tmp_path / "c").read_bytes()
+    )
     for copy in (type(model).load(tmp_path / "c"), pickle.loads(pickle.dumps(model))):
         copy.save(tmp_path / "d")
         assert (tmp_path / "d").read_bytes() == (tmp_path / "c").read_bytes()
@@ -66,9 +70,18 @@ def test_every_form_of_a_corpus_gives_the_same_counts(tmp_path):
     (tmp_path / "a.txt").write_text("\n".join(lines[:99]))
     (tmp_path / "b.txt").write_text("\r\n".join(lines[99:]), "utf-16")
     expected = Word2Vec().fit(TOPICS).wv
-    for source in (lines, map(str.split, lines), map(iter, TOPICS), [*lines[:9], *TOPICS[9:]], tmp_path):
+    for source in (
+        lines,
+        map(str.split, lines),
+        map(iter, TOPICS),
+        [*lines[:9], *TOPICS[9:]],
+        tmp_path,
+    ):
         wv = Word2Vec().fit(source).wv
-        assert (wv.index_to_key, wv.counts.tolist()) == (expected.index_to_key, expected.counts.tolist())
+        assert (wv.index_to_key, wv.counts.tolist()) == (
+            expected.index_to_key,
+            expected.counts.tolist(),
+        )
         assert samples.purity(wv) > 0.95
 
 
@@ -103,7 +116,9 @@ def test_items(wrap, tmp_path):
 @pytest.mark.parametrize("method", ITERATIVE)
 def test_a_stopped_run_resumes_to_the_same_weights(method, tmp_path):
     new = functools.partial(METHODS[method], vector_size=8, epochs=4, threads=1)
-    stopped = new().fit(TOPICS, checkpoint=tmp_path / "saved", callback=lambda m: m.epochs_done == 2)
+    stopped = new().fit(
+        TOPICS, checkpoint=tmp_path / "saved", callback=lambda m: m.epochs_done == 2
+    )
     assert len(stopped.losses) == 2
     resumed = type(stopped).load(tmp_path / "saved").set_params(threads=1).resume(TOPICS)
     whole = new().fit(TOPICS)

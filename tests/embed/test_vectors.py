@@ -21,7 +21,9 @@ def twin(wv):
 
 def assert_same_ranking(found, expected):
     assert [key for key, _ in found] == [key for key, _ in expected]
-    assert [value for _, value in found] == pytest.approx([value for _, value in expected], abs=1e-4)
+    assert [value for _, value in found] == pytest.approx(
+        [value for _, value in expected], abs=1e-4
+    )
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +40,19 @@ def test_queries(wv):
     theirs, vector = twin(wv), wv["fruit1"] - wv["horse2"] / 3
     for method, args, options in [
         ("most_similar", ["fruit1"], {}),
-        ("most_similar", [], {"positive": ["fruit1", "metal2"], "negative": ["fruit3"], "topn": 99}),
+        (
+            "most_similar",
+            [],
+            {"positive": ["fruit1", "metal2"], "negative": ["fruit3"], "topn": 99},
+        ),
         ("most_similar", [[("fruit1", 0.3), vector]], {"restrict_vocab": 20}),
         ("most_similar_cosmul", [["fruit1", "metal2"], ["fruit3"]], {}),
         ("similar_by_vector", [vector], {"topn": 4}),
         ("similar_by_word", ["cloud3"], {}),
     ]:
-        assert_same_ranking(getattr(wv, method)(*args, **options), getattr(theirs, method)(*args, **options))
+        assert_same_ranking(
+            getattr(wv, method)(*args, **options), getattr(theirs, method)(*args, **options)
+        )
     words = ["fruit1", "fruit2", "absent", "metal1", "fruit3"]
     for method, args in [
         ("similarity", ["fruit1", "metal1"]),
@@ -53,28 +61,44 @@ def test_queries(wv):
         ("get_mean_vector", [words, [1, 2, 3, -1, 1], False, True]),
         ("most_similar", ["fruit1", None, None]),
     ]:
-        np.testing.assert_allclose(getattr(wv, method)(*args), getattr(theirs, method)(*args), atol=1e-5)
+        np.testing.assert_allclose(
+            getattr(wv, method)(*args), getattr(theirs, method)(*args), atol=1e-5
+        )
     assert wv.doesnt_match(words) == "metal1"
 
 
 def test_batches_equal_single_queries(noise):
     words = noise.index_to_key[:200]
-    for word, found in zip(words, noise.most_similar_batch(words, 3, restrict_vocab=150), strict=True):
+    for word, found in zip(
+        words, noise.most_similar_batch(words, 3, restrict_vocab=150), strict=True
+    ):
         assert_same_ranking(found, noise.most_similar(word, topn=3, restrict_vocab=150))
     rows, _ = noise.neighbors(noise[words], topn=1)
     assert rows[:, 0].tolist() == list(range(200))
     sentences = [words[:3], ["absent", words[9]], ["absent"], words * 100]
     expected = [noise.get_mean_vector(own) for own in sentences]
-    np.testing.assert_allclose(noise.sentence_vectors(map(" ".join, sentences)), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        noise.sentence_vectors(map(" ".join, sentences)), expected, atol=1e-5
+    )
 
 
-@pytest.mark.parametrize("options", [{}, {"restrict_vocab": 900, "dummy4unknown": True}, {"case_insensitive": False}])
+@pytest.mark.parametrize(
+    "options", [{}, {"restrict_vocab": 900, "dummy4unknown": True}, {"case_insensitive": False}]
+)
 def test_evaluation(noise, options):
-    found, expected = (own.evaluate_word_analogies(datapath("questions-words.txt"), **options) for own in (noise, twin(noise)))
+    found, expected = (
+        own.evaluate_word_analogies(datapath("questions-words.txt"), **options)
+        for own in (noise, twin(noise))
+    )
     assert found[0] == pytest.approx(expected[0], abs=1e-4)
     assert len(set(found[1][-1]["correct"]) ^ set(expected[1][-1]["correct"])) <= 1
-    found, expected = (own.evaluate_word_pairs(datapath("wordsim353.tsv"), **options) for own in (noise, twin(noise)))
-    assert [found[0][0], found[1][0], found[2]] == pytest.approx([expected[0][0], expected[1][0], expected[2]], abs=1e-4)
+    found, expected = (
+        own.evaluate_word_pairs(datapath("wordsim353.tsv"), **options)
+        for own in (noise, twin(noise))
+    )
+    assert [found[0][0], found[1][0], found[2]] == pytest.approx(
+        [expected[0][0], expected[1][0], expected[2]], abs=1e-4
+    )
     assert found.spearman.pvalue == pytest.approx(expected[1][1], abs=0.01)
 
 
@@ -102,7 +126,9 @@ def test_word2vec_files_go_both_ways(wv, tmp_path, binary):
 @pytest.mark.parametrize("name", ["a.txt.gz", "a.bin.bz2", "a.txt.xz"])
 def test_a_compressed_name_gets_compressed_content(wv, tmp_path, name):
     wv.save_word2vec_format(tmp_path / name, binary="bin" in name)
-    theirs = gensim.models.KeyedVectors.load_word2vec_format(str(tmp_path / name), binary="bin" in name)
+    theirs = gensim.models.KeyedVectors.load_word2vec_format(
+        str(tmp_path / name), binary="bin" in name
+    )
     assert (theirs.vectors == wv.vectors).all()
 
 
@@ -118,7 +144,12 @@ ROWS = np.array([[1, 2.5], [-3, 4e-2]], np.float32)
         (b"\xef\xbb\xbf. . . 1 2.5\nb -3 4e-2\n", ". . ."),
         (b"2 2\ncaf\xc3 1 2.5\nb -3 4e-2\n", "caf\ufffd"),
         (b"2 2\na " + ROWS[0].tobytes() + b"b " + ROWS[1].tobytes(), "a"),
-        (gzip.compress(b"2 2\nx\xe4\xb8 " + ROWS[0].tobytes() + b"\nb " + ROWS[1].tobytes() + b"\n"), "x\ufffd"),
+        (
+            gzip.compress(
+                b"2 2\nx\xe4\xb8 " + ROWS[0].tobytes() + b"\nb " + ROWS[1].tobytes() + b"\n"
+            ),
+            "x\ufffd",
+        ),
     ],
 )
 def test_vector_files_as_people_have_them(tmp_path, content, first):
@@ -145,24 +176,41 @@ def test_bad_vector_files(tmp_path, content, message):
         KeyedVectors.load(tmp_path / "vectors")
 
 
-@pytest.mark.parametrize("name", ["lee_fasttext.bin", "lee_fasttext_new.bin", "non_ascii_fasttext.bin"])
+@pytest.mark.parametrize(
+    "name", ["lee_fasttext.bin", "lee_fasttext_new.bin", "non_ascii_fasttext.bin"]
+)
 def test_fasttext_models(name, tmp_path):
     KeyedVectors.load(datapath(name)).save(tmp_path / "own")
-    own, theirs = KeyedVectors.load(tmp_path / "own"), gensim.models.fasttext.load_facebook_vectors(datapath(name))
-    words = [word for word in theirs.index_to_key if word != "</s>"] + ["unheardof", "který_ž", "日本"]
+    own, theirs = (
+        KeyedVectors.load(tmp_path / "own"),
+        gensim.models.fasttext.load_facebook_vectors(datapath(name)),
+    )
+    words = [word for word in theirs.index_to_key if word != "</s>"] + [
+        "unheardof",
+        "který_ž",
+        "日本",
+    ]
     np.testing.assert_allclose(own[words], theirs[words], atol=1e-5)
 
 
 def test_glove_files():
-    theirs = gensim.models.KeyedVectors.load_word2vec_format(datapath("test_glove.txt"), no_header=True)
+    theirs = gensim.models.KeyedVectors.load_word2vec_format(
+        datapath("test_glove.txt"), no_header=True
+    )
     own = KeyedVectors.load(datapath("test_glove.txt"))
-    assert (own.index_to_key, own.vectors.tolist()) == (theirs.index_to_key, theirs.vectors.tolist())
+    assert (own.index_to_key, own.vectors.tolist()) == (
+        theirs.index_to_key,
+        theirs.vectors.tolist(),
+    )
 
 
 def test_a_key_with_a_space(tmp_path):
     own = KeyedVectors(["new york", "b"], ROWS)
     own.save(tmp_path / "own")
-    assert pickle.loads(pickle.dumps(KeyedVectors.load(tmp_path / "own"))).index_to_key == ["new york", "b"]
+    assert pickle.loads(pickle.dumps(KeyedVectors.load(tmp_path / "own"))).index_to_key == [
+        "new york",
+        "b",
+    ]
     with pytest.raises(ValueError, match="new york"):
         own.save_word2vec_format(tmp_path / "exported")
     assert not (tmp_path / "exported").exists()
@@ -192,11 +240,18 @@ def test_pictures_keep_words_as_text(tmp_path):
     keys = ["$5 or $6", "\\frac", "=SUM(1)", "a\tb\x1b[0m", "plain"]
     own = KeyedVectors(keys, np.random.default_rng(0).normal(size=(5, 4)))
     axes = own.plot(keys[:3], pairs=[keys[3:]], path=tmp_path / "words.png")
-    assert [text.get_text() for text in axes.texts if text.get_text()] == [*keys[:3], r"a\tb\x1b[0m", "plain"]
+    assert [text.get_text() for text in axes.texts if text.get_text()] == [
+        *keys[:3],
+        r"a\tb\x1b[0m",
+        "plain",
+    ]
     assert "% of the variance" in axes.get_xlabel()
     assert (tmp_path / "words.png").read_bytes().startswith(b"\x89PNG")
     own.save_projector(tmp_path / "board")
-    assert (tmp_path / "board/metadata.tsv").read_text().splitlines()[2:4] == ["'=SUM(1)", r"a\tb\x1b[0m"]
+    assert (tmp_path / "board/metadata.tsv").read_text().splitlines()[2:4] == [
+        "'=SUM(1)",
+        r"a\tb\x1b[0m",
+    ]
     assert (np.loadtxt(tmp_path / "board/vectors.tsv", np.float32) == own.vectors).all()
     model = Word2Vec(epochs=3).fit(samples.topics())
     assert list(model.plot_loss(path=tmp_path / "loss.svg").lines[0].get_ydata()) == model.losses

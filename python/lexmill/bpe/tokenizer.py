@@ -228,7 +228,7 @@ class Tokenizer(_native.Tokenizer):
         add_special_tokens: bool = True,
         **options: "Unpack[Options]",
     ) -> dict[str, Array]:
-        """Cuts and pads texts into "input_ids" and "attention_mask". It reads no more than it keeps.
+        """Cuts and pads texts into "input_ids" and "attention_mask", reading little more.
 
         `pairs` adds "token_type_ids". With a `stride`, what is cut off goes to further rows that
         overlap by that many tokens, and "overflow_to_sample_mapping" gives each row's text. With
@@ -380,7 +380,7 @@ class Tokenizer(_native.Tokenizer):
                 f"{', '.join(Options.__annotations__)}, and encode_padded cuts and pads"
             )
         job = Job(threads, progress)
-        if not (dropout or split_special_tokens) and allowed_special is end_id is None:
+        if not (dropout or split_special_tokens) and allowed_special is None and end_id is None:
             return _PLAIN[bool(add_special_tokens)], job
         specials = None
         if split_special_tokens:

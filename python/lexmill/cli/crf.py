@@ -7,7 +7,6 @@ import sys
 from typing import Any
 
 import click
-import numpy as np
 
 from .. import _native
 from .._sources import content_suffix, read_text
@@ -111,7 +110,9 @@ def train(
     type=click.Choice(["conll", "text"]),
     help="Columns or raw text.  [default: conll if the lines look like columns]",
 )
-@click.option("--entities", is_flag=True, help="List raw text's spans, with offsets and confidence.")
+@click.option(
+    "--entities", is_flag=True, help="List raw text's spans, with offsets and confidence."
+)
 @options.output("Write here instead of printing.", required=False)
 @_columns
 @options.encoding
@@ -188,10 +189,16 @@ def evaluate(
 ) -> None:
     """Score a tagger on a labelled FILE."""
     options.check_output(plot, model, file, training)
-    tagger, (sentences, labels) = _load_for_words(model, threads), read_conll(file, **options.given(reading))
+    tagger, (sentences, labels) = (
+        _load_for_words(model, threads),
+        read_conll(file, **options.given(reading)),
+    )
     words: dict[str, Any] = {}
     if training:
-        words = {"sentences": sentences, "training": read_conll(training, **options.given(reading))[0]}
+        words = {
+            "sentences": sentences,
+            "training": read_conll(training, **options.given(reading))[0],
+        }
     scores = evaluate_tags(labels, tagger.predict(sentences), strict=strict, **words)
     click.echo(scores)
     if plot:

@@ -75,7 +75,9 @@ def embed() -> None:
 @click.option("--alpha", type=float, help="The learning rate.")
 @click.option("--objective", type=click.Choice(["negative", "nce", "softmax"]))
 @click.option("--lowercase", is_flag=True)
-@click.option("--split", type=click.Choice(["whitespace", "words"]), help="words drops punctuation.")
+@click.option(
+    "--split", type=click.Choice(["whitespace", "words"]), help="words drops punctuation."
+)
 @click.option("--phrases", is_flag=True, help="Join collocations first. Reads the files twice.")
 @click.option("--tokenizer", metavar="PATH", help="Train vectors for this tokenizer's tokens.")
 @click.option("--checkpoint", metavar="PATH", help="Save the model here after each epoch.")
@@ -150,7 +152,9 @@ def analogy(vectors: str, a: str, b: str, c: str, topn: int, **reading: Any) -> 
 @click.option("--pairs", metavar="PATH", multiple=True, help="Two words and a score on each line.")
 @click.option("--restrict-vocab", default=300_000, help="Use only this many of the first keys.")
 @options.encoding
-def evaluate(vectors: str, analogies: tuple[str, ...], pairs: tuple[str, ...], **scoring: Any) -> None:
+def evaluate(
+    vectors: str, analogies: tuple[str, ...], pairs: tuple[str, ...], **scoring: Any
+) -> None:
     """Score vectors on analogy and word-similarity sets."""
     if not analogies and not pairs:
         raise click.UsageError("give --analogies or --pairs")

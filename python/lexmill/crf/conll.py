@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from .. import _native, _sources
 from .._types import Path
 
@@ -72,7 +70,7 @@ def format_conll(
     labels: Sequence[Iterable[Sequence[Any]]],
     universal_label: Column | None = None,
 ) -> str:
-    """Tab-separated rows, with a column for each of `labels`; or CoNLL-U, given the label's column."""
+    """Tab-separated rows, with a column for each of `labels`; or CoNLL-U, given their column."""
     blocks = []
     for number, (tokens, *own) in enumerate(zip(sentences, *labels, strict=True)):
         if any(isinstance(part, str) for part in (tokens, *own)):

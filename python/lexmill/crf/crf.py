@@ -10,9 +10,10 @@ from .. import _figures, _native
 from .._model_file import Entries, Stored, to_json
 from .._types import Array, Floats, Path
 from . import templates
+from .data import PartialLabels, Sentences, TrainingData
 from .schemes import Label
 from .scores import flat_labels, score_ids
-from .tagger import PartialLabels, Sentences, Tagger, TrainingData
+from .tagger import Tagger
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,13 +36,13 @@ _SHARED_DEFAULTS = {
     "num_memories": 6,
     "epsilon": 1e-5,
     "period": 10,
+    "max_linesearch": 20,
 }
-_SHARED_DEFAULTS |= {"max_linesearch": 20}
 #: With templates, defaults serve accuracy rather than agreement with CRFsuite.
 _TEMPLATE_DEFAULTS = {"c2": 0.1, "all_possible_transitions": True}
 _FEATURE_DEFAULTS = {"all_possible_states": False, "all_possible_transitions": False}
 #: With no algorithm named, training stops once the labels have settled.
-_QUICK_DEFAULTS = {"period": 5, "delta": 0.01}
+_QUICK_DEFAULTS = {"period": 5, "delta": 0.02}
 
 #: From the weights to the loss of all the sentences, and its gradient.
 Objective = Callable[[Floats], tuple[float, Floats]]

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from .. import _native
 from .._model_file import to_json
-from .tagger import PartialLabels, Sentences, Tagger, TrainingData
+from .data import PartialLabels, Sentences, TrainingData
+from .tagger import Tagger
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -66,7 +67,7 @@ class TagScores:
     def plot_confusion(
         self, limit: int = 25, *, ax: "Axes | None" = None, path: Path | None = None
     ) -> "Axes":
-        """Draws the confusion among the `limit` most frequent labels, shaded by share of the row."""
+        """Draws the confusion among the `limit` most frequent labels, shaded by row."""
         totals = self.confusion.sum(axis=1)
         shown = np.sort(np.argsort(-totals, kind="stable")[:limit])
         counts = self.confusion[np.ix_(shown, shown)]
@@ -122,11 +123,8 @@ def score_ids(
 
 def _words(sentences: Iterable[Sequence[Any]]) -> Iterator[Any]:
     tokens = list(itertools.chain.from_iterable(sentences))
-    return (
-        iter(tokens)
-        if all(map(str.__instancecheck__, tokens[:1]))
-        else next(zip(*tokens, strict=False))
-    )
+    has_columns = tokens and not isinstance(tokens[0], str)
+    return map(operator.itemgetter(0), tokens) if has_columns else iter(tokens)
 
 
 def evaluate_tags(

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -12,70 +12,33 @@ from .._estimator import Estimator
 from .._model_file import Entries, Stored
 from .._types import Array, Integers
 from ..ragged import Ragged
+from .answers import Contribution, Explanation, Span, TaggedText, TextSpan
+from .data import PartialLabels, Sentences
 from .schemes import Constraints, Label, Pair, Scheme, SpanLabels, constraints, scheme_named
 from .scores import evaluate_tags
 from .text import split_text
 
-#: Each token is a word, a tuple of columns, or a dict or list of features.
-Sentences = Iterable[Sequence[Any]]
-#: For each token a label, a set of possible labels, or None for any.
-PartialLabels = Iterable[Sequence[Label | Collection[Label] | None]]
-
-
-class Span(NamedTuple):
-    """Tokens of a sentence, from `start` up to `end`."""
-
-    label: Label
-    start: int
-    end: int
-    #: The probability that all its tokens have the labels that they were given.
-    confidence: float
-
-
-class TextSpan(NamedTuple):
-    """Characters of a text, from `start` up to `end`."""
-
-    text: str
-    label: Label
-    start: int
-    end: int
-    confidence: float
-
-
-class TaggedText(list[TextSpan]):
-    """The tokens of a text with their labels. `entities` has the spans that those labels mark."""
-
-    entities: list[TextSpan]
-
-
-class Contribution(NamedTuple):
-    """What one feature adds to the score of a token's label, and to that of the runner-up."""
-
-    feature: str
-    score: float
-    rival_score: float
-
-
-class Explanation(NamedTuple):
-    label: Label
-    probability: float
-    #: The most probable of the other labels.
-    rival: Label
-    #: The most decisive first.
-    contributions: list[Contribution]
+#: Attributes that are built on demand, and neither saved nor kept over training.
+_DERIVED = ("_decoding", "state_features_", "edge_features_", "attributes_")
 
 
 class Tagger(Estimator):
     """After `fit`, `classes_` lists the labels, and `scheme_` names their scheme, if any."""
 
-    #: The scheme whose invalid sequences are never predicted. "auto" is that of the training labels.
+    #: The scheme whose invalid sequences are never predicted. "auto" is the training labels'.
     scheme: Scheme | Literal["auto"] | None = "auto"
     #: Transitions that are never predicted. None stands for the start or the end of a sentence.
     forbidden: Collection[Pair] = ()
     threads: int | None = None
     progress: bool | None = None
 
-    _fitted = ("classes_", "scheme_", "_engine", "_training_columns", "losses_")
+    _fitted: ClassVar[tuple[str, ...]] = (
+        "classes_",
+        "scheme_",
+        "_engine",
+        "_training_columns",
+        "losses_",
+    )
 
     if TYPE_CHECKING:
 
@@ -202,8 +165,8 @@ class Tagger(Estimator):
                 scores[f"before {self.classes_[following]}"] = transitions[pair, following]
             parts = [Contribution(name, *both.tolist()) for name, both in scores.items()]
             parts.sort(key=lambda part: -abs(part.score - part.rival_score))
-            label, rival = (self.classes_[index] for index in pair)
-            explanations.append(Explanation(label, float(marginals[at, path[at]]), rival, parts))
+            chosen, rival = (self.classes_[index] for index in pair)
+            explanations.append(Explanation(chosen, float(marginals[at, path[at]]), rival, parts))
         return explanations
 
     @property
@@ -280,17 +243,12 @@ class Tagger(Estimator):
     def _checked(self, X: Sentences) -> Sentences:
         if isinstance(X, str):
             raise TypeError("expected a list of sentences, not a str; for raw text use tag_text")
+        is_flat = (
+            type(X) is list and X and type(X[0]) is tuple and isinstance(X[0][:1] and X[0][0], str)
+        )
         width = self._training_columns
-        if (
-            width > 1
-            and type(X) is list
-            and X
-            and all(type(s) is tuple and len(s) == width for s in X)
-        ):
-            if all(isinstance(cell, str) for cell in X[0]):
-                raise TypeError(
-                    "this looks like one sentence of tokens; put it in a list of its own"
-                )
+        if is_flat and width > 1 and all(type(own) is tuple and len(own) == width for own in X):
+            raise TypeError("this looks like one sentence of tokens; put it in a list of its own")
         return X
 
     def _labels(self, y: PartialLabels) -> _native.Labels:
@@ -332,25 +290,3 @@ class Tagger(Estimator):
         scheme = facts["scheme"] and scheme_named(facts["scheme"])
         self._adopt(stored.file.tagger(), list(facts["classes"]), scheme, int(facts["columns"]))
         self._decoder()
-
-
-_DERIVED = ("_decoding", "state_features_", "edge_features_", "attributes_")
-
-
-class TrainingData:
-    """Sentences with their labels as numbers, and what can be told about them before training."""
-
-    def __init__(self, X: Sentences, y: PartialLabels, known: Sequence[Label] = ()) -> None:
-        if isinstance(X, str):
-            raise TypeError("expected a list of sentences, not a str; read a file with read_conll")
-        self.sentences = [s if hasattr(s, "__len__") else list(s) for s in X]
-        self.ids = {label: id_ for id_, label in enumerate(known)}
-        self.labels = _native.Labels(y, self.ids, True)
-        self.classes: list[Label] = [
-            str(label) if isinstance(label, str) else int(label) for label in self.ids
-        ]
-        self.scheme = SpanLabels(self.classes).infer_scheme(*self.labels.flat())
-        token = next((next(iter(sentence)) for sentence in self.sentences if len(sentence)), "")
-        #: Of the first token, or 0 if that is not a word or a tuple.
-        self.columns = 1 if isinstance(token, str) else len(token) * isinstance(token, tuple)
-        self.first_token = token

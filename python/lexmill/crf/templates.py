@@ -11,14 +11,14 @@ from .. import _native
 from .._model_file import to_json
 from .._sources import read_text
 from .._types import Path
+from .data import TrainingData
 from .schemes import SpanLabels
-from .tagger import TrainingData
 
 if TYPE_CHECKING:
     from ..embed.keyed_vectors import KeyedVectors
 
 #: The length that word vectors are given, so that they weigh about as much as a few other features.
-_VECTOR_LENGTH = np.float32(os.environ.get("VL", 2))
+_VECTOR_LENGTH = np.float32(2)
 
 
 def default_preset(data: TrainingData) -> str:

@@ -1,6 +1,6 @@
 """What the methods that factorize a matrix of counts share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class FactorizedModel(CorpusModel):
     iterations: int = 5
 
     _ranges = CorpusModel._ranges | {"iterations": (0, 1000)}
-    _fitted = ("wv", "singular_values")
+    _fitted: ClassVar[tuple[str, ...]] = ("wv", "singular_values")
 
     if TYPE_CHECKING:
 

@@ -37,7 +37,7 @@ class IterativeModel(CorpusModel):
 
     epochs: int = 5
     #: The learning rate at the start.
-    alpha: float = 0.05
+    alpha: float | None = 0.05
 
     _ranges = CorpusModel._ranges | {
         "epochs": (1, 10**6),
@@ -137,7 +137,7 @@ class IterativeModel(CorpusModel):
         checkpoint: Path | None,
         job: Job,
     ) -> None:
-        """Chooses the vocabulary and trains the epochs. The model changes only after a whole one."""
+        """Chooses the vocabulary and trains. The model changes only after a whole epoch."""
         if start != "fresh" and self.wv.vector_size != self.vector_size:
             raise ValueError("vector_size has changed since training; use fit to start afresh")
         keys, counts = self._select(counted, None if start == "fresh" else self._units())

@@ -1,6 +1,5 @@
 """Finished vectors, and the questions that can be asked of them."""
 
-import difflib
 import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from .._job import Job
 from .._model_file import Entries, Stored
 from .._types import Array, Floats, Integers, Key, Path
 from . import evaluation, plots
+from .missing import MissingKeyError
 from .reading import read_distinct
 from .search import inverse_norms, nearest, unit
 from .subwords import Ngrams, Tokens, mean_rows
@@ -106,7 +106,7 @@ class KeyedVectors:
         listed = _listed(keys)
         vectors, found = self._lookup(_native.Keys(listed), Job(progress=False))
         if not found.all():
-            raise self._missing(listed[found.argmin()])
+            raise MissingKeyError(listed[found.argmin()], self._keys)
         return vectors
 
     def has_index_for(self, key: object) -> bool:
@@ -119,7 +119,7 @@ class KeyedVectors:
         if index is not None:
             return index
         if default is None:
-            raise self._missing(key)
+            raise MissingKeyError(key, self._keys)
         return default
 
     def get_vector(self, key: Any, norm: bool = False) -> Floats:
@@ -127,7 +127,7 @@ class KeyedVectors:
         index = self._keys.find(key)
         vector = self._composed(key) if index is None else self._vectors[index]
         if vector is None:
-            raise self._missing(key)
+            raise MissingKeyError(key, self._keys)
         # A view, which `v += ...` must not be able to change the model through.
         vector.flags.writeable = index is None
         return unit(vector) if norm else vector
@@ -451,34 +451,3 @@ class KeyedVectors:
         rows, values = _native.top_k(scores[None], scales, wanted, Job(1, False))
         found = zip(rows[0].tolist(), values[0].tolist(), strict=True)
         return [(self._keys[row], value) for row, value in found if row not in own][:topn]
-
-    def _missing(self, key: object) -> KeyError:
-        return MissingKeyError(key, self._keys)
-
-
-class MissingKeyError(KeyError):
-    """Looks for near spellings only when it is shown, so `except KeyError` stays cheap."""
-
-    #: The most frequent keys are searched, which bounds the time.
-    _SEARCHED = 200_000
-
-    def __init__(self, key: object, keys: _native.Keys | None = None) -> None:
-        super().__init__(key)
-        self._keys = keys
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MissingKeyError, self.args
-
-    def __str__(self) -> str:
-        key, keys = self.args[0], self._keys
-        message = f"{key!r} has no vector"
-        if keys is None or keys.has_items:
-            return message
-        if not isinstance(key, str):
-            return f"{message}: the keys are words; for a row, use vectors[index]"
-        words = [str(keys[index]) for index in range(min(len(keys), self._SEARCHED))]
-        near = [word for word in words if word.lower() == key.lower()]
-        near += difflib.get_close_matches(key[:100], words, cutoff=0.7)
-        if not near:
-            return message
-        return f"{message}; did you mean {', '.join(map(repr, dict.fromkeys(near)))}?"

@@ -83,7 +83,8 @@ class LSA(FactorizedModel):
         """V, and the inverse lengths of the documents."""
         if "_derived" not in vars(self):
             values = np.where(self.singular_values > 0, self.singular_values, np.float32("inf"))
-            self._derived = (self.wv.vectors / values, inverse_norms(self.document_vectors))
+            projection = np.divide(self.wv.vectors, values, dtype=np.float32)
+            self._derived = (projection, inverse_norms(self.document_vectors))
         return self._derived
 
     def _weighted(self, documents: Iterable[Any], job: Job) -> _native.Sparse:

@@ -61,7 +61,7 @@ def _label_offsets(points: Array, names: list[str]) -> list[Any]:
 
 def projector(folder: Path, keys: list[Key], vectors: Floats) -> None:
     def name(key: Key) -> str:
-        # The projector skips blank rows, and a spreadsheet would run a row that looks like a formula.
+        # The projector skips blank rows, and a spreadsheet would run what looks like a formula.
         text = _figures.label(key)
         is_risky = isinstance(key, str) and (text[:1] in ("", " ", '"') or text[0] in "=+-@")
         return f"'{text}" if is_risky else text

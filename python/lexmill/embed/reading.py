@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, TypedDict
 
-
 from .. import _native, _sources
 from .._estimator import Estimator
 from .._job import Job

@@ -13,7 +13,8 @@ _BLOCK_SCORES = 1 << 23
 def inverse_norms(vectors: Floats) -> Floats:
     """1 / length, or 0 for a vector of zeros."""
     norms = np.sqrt(np.einsum("...i,...i", vectors, vectors))
-    return np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    inverses: Floats = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    return inverses
 
 
 def unit(vectors: Floats) -> Floats:

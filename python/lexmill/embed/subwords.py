@@ -79,7 +79,10 @@ class Tokens:
     @classmethod
     def restore(cls, stored: Stored, rows: Floats) -> "Tokens":
         tokenizer = Tokenizer._unpickle(stored.array("tokenizer", np.uint8, None).tobytes())
-        return cls(tokenizer, stored.array("token_ids", np.int64, len(rows)), rows)
+        ids = stored.array("token_ids", np.int64, len(rows))
+        if ((ids < 0) | (ids >= 2 * tokenizer.vocab_size)).any():
+            raise ValueError("the file is damaged: its keys do not fit its tokenizer")
+        return cls(tokenizer, ids, rows)
 
 
 def split_words(tokenizer: Tokenizer, words: _native.Keys, job: Job) -> Ragged:

@@ -1,5 +1,6 @@
 """Word2Vec and FastText."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -32,6 +33,8 @@ class WindowModel(IterativeModel):
     ns_exponent: float = 0.75
     #: The threshold for thinning frequent words. None is 1e-4, but spares counts under 1,000.
     sample: float | None = None
+    #: The learning rate at the start. None is 0.045, and less for long vectors and for FastText.
+    alpha: float | None = None
     #: The learning rate at the end.
     min_alpha: float = 0.0001
 
@@ -44,7 +47,12 @@ class WindowModel(IterativeModel):
     _choices = IterativeModel._choices | {"sg": (0, 1), "objective": ("negative", "nce", "softmax")}
 
     def _options(self) -> str:
-        return to_json({**self._saved_params(), "architecture": "skip_gram" if self.sg else "cbow"})
+        options = {**self._saved_params(), "architecture": "skip_gram" if self.sg else "cbow"}
+        return to_json(options | {"alpha": self.alpha or self._default_alpha()})
+
+    def _default_alpha(self) -> float:
+        # A step moves a score by the squared length of a vector, which grows with its size.
+        return min(0.045, max(0.025, 0.05 * math.pow(100 / self.vector_size, 1 / 3)))
 
     def _export(self) -> tuple[dict[str, Any], Entries]:
         facts, entries = super()._export()
@@ -121,6 +129,9 @@ class FastText(WindowModel):
     bucket: int = 2_000_000
 
     _ranges = WindowModel._ranges | {"min_n": (1, 100), "max_n": (0, 100), "bucket": (1, 2**31)}
+
+    def _default_alpha(self) -> float:
+        return 0.85 * super()._default_alpha()
 
     def _shape(self) -> tuple[int, int, int]:
         return self.min_n, self.max_n, self.bucket

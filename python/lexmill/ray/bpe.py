@@ -60,6 +60,8 @@ def encode(
         import pyarrow as pa
 
         ragged = tokenizer.encode_batch(batch[field], add_special_tokens, **options)
-        return batch.append_column(output, pa.LargeListArray.from_arrays(ragged.offsets, ragged.ids))
+        return batch.append_column(
+            output, pa.LargeListArray.from_arrays(ragged.offsets, ragged.ids)
+        )
 
     return dataset.map_batches(add_ids, batch_format="pyarrow", batch_size=None)

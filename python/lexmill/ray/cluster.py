@@ -29,7 +29,9 @@ class Cluster:
             ray.init()
         # Asking for more than a fair share of the CPUs would wait for ever.
         share = ray.cluster_resources().get("CPU", 1) / count
-        smallest = min(node["Resources"].get("CPU") or share for node in ray.nodes() if node["Alive"])
+        smallest = min(
+            node["Resources"].get("CPU") or share for node in ray.nodes() if node["Alive"]
+        )
         threads = threads or max(1, int(min(share, smallest)))
         cpus = min(threads, int(share)) or int(50 * share) / 100
         actor = ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(worker)
@@ -43,7 +45,7 @@ class Cluster:
             ray.kill(actor)
 
     def call(self, method: str, *shared: Any, each: Iterable[Any] | None = None) -> Iterator[Any]:
-        """Starts a method on every actor, with its own item of `each` first, and gives the results."""
+        """Starts a method on every actor, with its item of `each` first. Gives the results."""
         stored = list(map(ray.put, shared))
         own = [()] * len(self.actors) if each is None else [(item,) for item in each]
         pairs = zip(self.actors, own, strict=True)

@@ -11,8 +11,8 @@ from .._job import Job
 from .._types import Floats
 from ..crf.conll import read_conll
 from ..crf.crf import CRF, Objective
+from ..crf.data import Sentences, TrainingData
 from ..crf.schemes import Label
-from ..crf.tagger import Sentences, TrainingData
 from .cluster import Cluster
 
 
@@ -20,7 +20,9 @@ class _Shard:
     def __init__(self, threads: int) -> None:
         self._job = Job(threads, False)
 
-    def read(self, own: tuple[Any, Any, Any], tagger: _native.Tagger, ids: dict[Label, int]) -> None:
+    def read(
+        self, own: tuple[Any, Any, Any], tagger: _native.Tagger, ids: dict[Label, int]
+    ) -> None:
         sentences, labels, weights = own
         gold = _native.Labels(labels, ids, False)
         self._examples = _native.CrfShard(tagger, sentences, gold, weights, self._job)
@@ -48,9 +50,15 @@ def fit_crf(
 
     with Cluster(_Shard, workers, model.threads) as cluster:
 
-        def distribute(tagger: _native.Tagger, data: TrainingData, weights: Floats | None) -> Objective:
+        def distribute(
+            tagger: _native.Tagger, data: TrainingData, weights: Floats | None
+        ) -> Objective:
             def shard(own: slice) -> tuple[Any, ...]:
-                return data.sentences[own], labels[own], None if weights is None else weights[own].copy()
+                return (
+                    data.sentences[own],
+                    labels[own],
+                    None if weights is None else weights[own].copy(),
+                )
 
             shards = (shard(slice(index, None, workers)) for index in range(workers))
             list(cluster.call("read", tagger, data.ids, each=shards))

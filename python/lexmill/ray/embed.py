@@ -86,7 +86,11 @@ class _Rounds:
             own = (done / self._rounds, (done + 1) / self._rounds)
             moved = len(self._cluster.actors) * _size(self._news)
             for own_loss, count, changes in self._cluster.call("train", self._news, epoch, own):
-                loss, predictions, moved = loss + own_loss, predictions + count, moved + _size(changes)
+                loss, predictions, moved = (
+                    loss + own_loss,
+                    predictions + count,
+                    moved + _size(changes),
+                )
                 for total, rows in zip(self._totals, changes, strict=True):
                     total.add(*rows)
             self._news = list(map(_Total.apply, self._totals, self._matrices))

@@ -1,5 +1,7 @@
 //! The engine's errors as Python exceptions, and back.
 
+use std::io::ErrorKind::{InvalidData, InvalidInput, Other, UnexpectedEof};
+
 use lexmill::Error;
 use pyo3::exceptions::{PyOSError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -17,14 +19,19 @@ impl From<Error> for Failure {
                     let message = source.to_string().replace(&format!(" (os error {code})"), "");
                     PyOSError::new_err((code, message, path.into_os_string()))
                 }
-                Some(_) => {
-                    let message = format!("{}: {source}", path.display());
-                    std::io::Error::new(source.kind(), message).into()
+                // Decompressors report bad data so.
+                None if matches!(
+                    source.kind(),
+                    InvalidData | InvalidInput | UnexpectedEof | Other
+                ) =>
+                {
+                    PyValueError::new_err(format!(
+                        "{}: the file is cut short or damaged ({source})",
+                        path.display()
+                    ))
                 }
-                None => PyValueError::new_err(format!(
-                    "{}: the file is cut short or damaged ({source})",
-                    path.display()
-                )),
+                _ => std::io::Error::new(source.kind(), format!("{}: {source}", path.display()))
+                    .into(),
             },
             Error::Caller(raised) => raised
                 .downcast()

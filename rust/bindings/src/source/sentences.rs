@@ -50,13 +50,13 @@ impl SentenceReader {
     /// Adds words until the chunk is full. Returns whether the sentence has ended.
     fn push_words(&self, sentence: &mut Bound<PyIterator>, words: &mut Words) -> PyResult<bool> {
         // Twice the usual size, so that only a very long sentence is ever cut.
-        while words.len() < 2 * CHUNK_WORDS {
+        while words.count() < 2 * CHUNK_WORDS {
             let Some(word) = sentence.next().transpose()? else {
                 words.end_sentence();
                 return Ok(true);
             };
             let string = word.cast::<PyString>().ok();
-            let mixes = words.len() > 0 && words.has_items == string.is_some();
+            let mixes = words.count() > 0 && words.has_items == string.is_some();
             let wrong = || {
                 let place = format_args!("a word of sentence {}", self.lines.count - 1);
                 wrong_type(place, "str, or int in a corpus of integers only", &word)
@@ -80,7 +80,7 @@ impl SentenceReader {
             units.extend((!words.is_empty()).then(|| Sentences::Words(std::mem::take(words))));
         };
         let mut size = 0;
-        while words.len() + size < CHUNK_WORDS && self.lines.size() < CHUNK_BYTES {
+        while words.count() + size < CHUNK_WORDS && self.lines.size() < CHUNK_BYTES {
             size += 1;
             let mut sentence = match self.unfinished.take() {
                 Some(sentence) => sentence.into_bound(py),
@@ -147,7 +147,8 @@ impl PartReader for SentenceReader {
                 let offsets = rows.get().offsets.bind(py).try_readonly()?;
                 let (values, mut words) = (slice(&values)?, Words::default());
                 let ends = slice(&offsets)?.get(1..).unwrap_or_default();
-                while let Some(&end) = ends.get(*rows_done).filter(|_| words.len() < CHUNK_WORDS) {
+                while let Some(&end) = ends.get(*rows_done).filter(|_| words.count() < CHUNK_WORDS)
+                {
                     let end = (end as usize).clamp(*done, values.len());
                     let until = end.min(*done + 2 * CHUNK_WORDS);
                     values[*done..until].iter().for_each(|&item| words.push_item(item));

@@ -8,6 +8,7 @@ use lexmill::bpe::{Clip, Side};
 use lexmill::runtime::input::{CHUNK_BYTES, Chunk, TextReader, Texts, push_replacing_surrogates};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator, PySlice, PyString};
 
@@ -32,6 +33,10 @@ impl ArrowStrings {
 
 /// Appends a `str`. Going through a temporary `bytes` leaves no UTF-8 copy on the caller's object.
 fn push_str(text: &mut String, string: &Bound<PyString>) -> PyResult<()> {
+    // Asking takes as long as copying a few hundred bytes. ASCII is its own UTF-8.
+    if string.len()? > 256 && string.call_method0(intern!(string.py(), "isascii"))?.is_truthy()? {
+        return string.to_str().map(|ascii| text.push_str(ascii));
+    }
     let bytes = match string.encode_utf8() {
         Ok(bytes) => bytes,
         Err(_) => string.call_method1("encode", ("utf-8", "surrogatepass"))?.cast_into()?,

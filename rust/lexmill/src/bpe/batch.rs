@@ -27,7 +27,7 @@ impl Tokenizer {
             encoder.out.ids.values.reserve(texts.joined.len() / 2);
             texts.parts().try_for_each(|part| encoder.push(part))?;
             job.advance(texts.joined.len())?;
-            Ok(encoder.out)
+            Ok(encoder.finish())
         };
         job.stream(chunks, || (), encode, sink).map(drop)
     }

@@ -38,6 +38,29 @@ pub fn spell(bytes: &[u8]) -> impl Iterator<Item = char> {
     bytes.iter().map(|&byte| char_of(byte))
 }
 
+/// The UTF-8 of each of `CHARS`, and its length.
+static UTF8: [([u8; 2], u8); 256] = {
+    let (mut table, mut byte) = ([([0; 2], 0); 256], 0);
+    while byte < 256 {
+        table[byte].1 = CHARS[byte].encode_utf8(&mut table[byte].0).len() as u8;
+        byte += 1;
+    }
+    table
+};
+
+/// Appends the UTF-8 of [`spell`], with no branch on the width of each character.
+#[inline]
+pub fn write_spelling(bytes: &[u8], out: &mut Vec<u8>) {
+    let mut end = out.len();
+    out.resize(end + 2 * bytes.len(), 0);
+    let room = &mut out[..];
+    for (utf8, len) in bytes.iter().map(|&byte| UTF8[usize::from(byte)]) {
+        room[end..end + 2].copy_from_slice(&utf8);
+        end += usize::from(len);
+    }
+    out.truncate(end);
+}
+
 /// Appends the bytes that `token` spells. If it is not such a spelling, appends nothing and fails.
 pub fn unspell(token: &str, bytes: &mut Vec<u8>) -> bool {
     let start = bytes.len();

@@ -82,7 +82,7 @@ impl Cuts {
             true => matches!(before, '\u{4e00}'..='\u{9fff}'),
             false => Classes::get().of(before.into()) & LETTER != 0,
         };
-        let can_join = |joins: &Joins| joins.test()(text.as_bytes()[at - 1], text.as_bytes()[at]);
+        let can_join = |joins: &Joins| joins.test()(text.as_bytes(), at);
         (before.is_ascii_alphanumeric() || is_letter())
             && !self.joins.as_ref().is_some_and(can_join)
     }

@@ -1,6 +1,6 @@
 //! Encodes one text at a time.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::Range;
 
 use rand::distr::{Bernoulli, Distribution};
@@ -51,14 +51,23 @@ impl Encoded {
     }
 }
 
+#[derive(Default)]
+struct Scratch {
+    workspace: Workspace,
+    pieces: PieceScratch,
+    by_piece: Ragged<u32>,
+}
+
 thread_local! {
-    static SCRATCH: RefCell<Box<(Workspace, PieceScratch)>> = RefCell::default();
+    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 
 pub(super) struct Encoder<'a> {
     tokenizer: &'a Tokenizer,
     options: &'a EncodeOptions<'a>,
     dropout: Option<(Bernoulli, Xoshiro256PlusPlus)>,
+    scratch: Box<Scratch>,
+    /// Lacks the ids of deferred pieces until [`Self::settle`].
     pub out: Encoded,
 }
 
@@ -75,7 +84,21 @@ impl<'a> Encoder<'a> {
         };
         let dropout =
             options.dropout.filter(|dropout| dropout.probability != 0.0).map(start).transpose()?;
-        Ok(Self { tokenizer, options, dropout, out: Encoded::default() })
+        let scratch = SCRATCH.take().unwrap_or_default();
+        Ok(Self { tokenizer, options, dropout, scratch, out: Encoded::default() })
+    }
+
+    pub fn settle(&mut self) {
+        let (model, scratch) = (&self.tokenizer.model, &mut self.scratch.pieces);
+        PieceEncoder { model, scratch, rows: &mut self.out.ids }.settle();
+    }
+
+    pub fn finish(mut self) -> Encoded {
+        self.settle();
+        if !self.scratch.workspace.is_large() {
+            SCRATCH.set(Some(self.scratch));
+        }
+        self.out
     }
 
     /// Encodes a text, or a part of one, with the tokens that go around it.
@@ -113,54 +136,51 @@ impl<'a> Encoder<'a> {
             tracks_origins: self.options.with_spans,
             joins: model.word_joins(),
         };
-        SCRATCH.with_borrow_mut(|scratch| {
-            let (workspace, scratch) = &mut **scratch;
-            let mut sink = TokenSink {
-                encoder: PieceEncoder { model, scratch, ids: &mut self.out.ids.values },
-                spans: run
-                    .tracks_origins
-                    .then(|| SpanFinder::new(self.tokenizer, &mut self.out.spans)),
-                dropout: self.dropout.as_mut(),
-            };
-            let outcome = pipeline.run(text, run, workspace, &mut sink);
-            if workspace.is_large() {
-                (*workspace, *scratch) = Default::default();
-            }
-            outcome
-        })
+        let Scratch { workspace, pieces: scratch, by_piece } = &mut *self.scratch;
+        let mut sink = TokenSink {
+            encoder: PieceEncoder { model, scratch, rows: &mut self.out.ids },
+            by_piece,
+            spans: run.tracks_origins.then(|| SpanFinder::new(self.tokenizer, &mut self.out.spans)),
+            dropout: self.dropout.as_mut(),
+        };
+        pipeline.run(text, run, workspace, &mut sink)
     }
 }
 
 struct TokenSink<'a> {
     encoder: PieceEncoder<'a>,
+    by_piece: &'a mut Ragged<u32>,
     spans: Option<SpanFinder<'a>>,
     dropout: Option<&'a mut (Bernoulli, Xoshiro256PlusPlus)>,
 }
 
 impl Sink for TokenSink<'_> {
     fn added(&mut self, id: u32, segment: &Segment, range: Range<usize>) {
-        self.encoder.ids.push(id);
+        self.encoder.rows.values.push(id);
         if let Some(spans) = &mut self.spans {
             spans.added(segment, range);
         }
     }
 
     fn pieces(&mut self, segment: &Segment, bounds: &[u32]) {
-        let padded = segment.padded();
-        match (&mut self.dropout, &mut self.spans) {
-            (None, None) => self.encoder.encode_all(padded, bounds),
-            (None, Some(spans)) => self
-                .encoder
-                .encode_each(padded, bounds, |piece, ids| spans.piece(segment, piece, ids)),
-            (Some((drops, rng)), spans) => {
-                for piece in pieces(bounds) {
-                    let start = self.encoder.ids.len();
-                    self.encoder.encode_with_dropout(&padded[piece.clone()], || !drops.sample(rng));
-                    if let Some(spans) = spans {
-                        spans.piece(segment, piece, &self.encoder.ids[start..]);
-                    }
-                }
+        let padded = segment.padded().as_bytes();
+        if self.dropout.is_none() && self.spans.is_none() {
+            return self.encoder.push(padded, bounds);
+        }
+        let PieceEncoder { model, scratch, rows } = &mut self.encoder;
+        self.by_piece.clear();
+        let mut encoder = PieceEncoder { model, scratch, rows: self.by_piece };
+        match &mut self.dropout {
+            Some((drops, rng)) => {
+                encoder.push_rows_with_dropout(padded, bounds, || !drops.sample(rng))
             }
+            None => encoder.push_rows(padded, bounds),
+        }
+        rows.values.extend_from_slice(&self.by_piece.values);
+        if let Some(spans) = &mut self.spans {
+            pieces(bounds)
+                .zip(self.by_piece.rows())
+                .for_each(|(piece, ids)| spans.piece(segment, piece, ids));
         }
     }
 }
@@ -171,6 +191,6 @@ impl Tokenizer {
         let mut encoder = Encoder::new(self, options, 0)?;
         encoder.out.ids.values.reserve(text.len() / 2 + 16);
         encoder.push(Part { text, is_start: true, is_end: true })?;
-        Ok(encoder.out)
+        Ok(encoder.finish())
     }
 }

@@ -8,6 +8,7 @@ mod batch;
 mod byte_level;
 mod cuts;
 mod decode;
+mod dialect;
 mod encode;
 mod formats;
 mod model;

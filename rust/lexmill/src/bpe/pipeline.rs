@@ -290,9 +290,7 @@ impl Pipeline {
             for index in 1..bounds.len() {
                 let cut = bounds[index] as usize;
                 bounds[kept + 1] = cut as u32;
-                kept += usize::from(
-                    (cut == end) | !can_join(padded.as_bytes()[cut - 1], padded.as_bytes()[cut]),
-                );
+                kept += usize::from((cut == end) | !can_join(padded.as_bytes(), cut));
             }
             start = bounds[kept];
             sink.pieces(segment, &bounds[..=kept]);

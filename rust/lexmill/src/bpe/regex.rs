@@ -7,6 +7,7 @@ use regex_automata::{Anchored, Input, PatternID, meta};
 use regex_syntax::ast::{self, Ast};
 use serde::Deserialize;
 
+use super::dialect::{Dialect, spell_out_classes};
 use crate::runtime::{Result, ensure, invalid};
 
 /// A pattern as tokenizer.json gives it.
@@ -29,7 +30,7 @@ pub enum Pattern {
 impl Pattern {
     pub fn new(spec: &PatternSpec) -> Result<Self> {
         let pattern = match spec {
-            PatternSpec::Regex(pattern) => &spell_out_classes(pattern)?,
+            PatternSpec::Regex(pattern) => &spell_out_classes(pattern, Dialect::Oniguruma)?,
             PatternSpec::String(text) => {
                 ensure!(!text.is_empty(), "an empty pattern is not supported");
                 return Ok(Self::Literal(Box::new(memchr::memmem::Finder::new(text).into_owned())));
@@ -94,49 +95,6 @@ impl Pattern {
             }
         }
     }
-}
-
-/// Rewrites the classes that Oniguruma defines otherwise than Rust's engines do.
-fn spell_out_classes(pattern: &str) -> Result<String> {
-    const WORD: &str = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}";
-    const POSIX: [(&str, &str); 7] = [
-        ("alpha", r"\p{Alphabetic}"),
-        ("alnum", r"\p{Alphabetic}\p{Nd}"),
-        ("digit", r"\p{Nd}"),
-        ("lower", r"\p{Lowercase}"),
-        ("upper", r"\p{Uppercase}"),
-        ("space", r"\s"),
-        ("word", WORD),
-    ];
-    let (mut out, mut depth, mut chars) = (String::new(), 0usize, pattern.chars());
-    while let Some(char) = chars.next() {
-        // Outside brackets, Oniguruma asks its Latin-1 table first.
-        let word = || [WORD, if depth == 0 { "²³¹¼½¾" } else { "" }].concat();
-        let posix = chars.as_str().strip_prefix(':').and_then(|rest| rest.split_once(":]"));
-        match (char, posix) {
-            ('\\', _) => match chars.next() {
-                Some('w') => out += &format!("[{}]", word()),
-                Some('W') => out += &format!("[^{}]", word()),
-                Some('b') if depth == 0 => {
-                    out += &"(?:(?<=[w])(?![w])|(?<![w])(?=[w]))".replace('w', &word())
-                }
-                Some('B') if depth == 0 => {
-                    out += &"(?:(?<=[w])(?=[w])|(?<![w])(?![w]))".replace('w', &word())
-                }
-                escaped => out.extend([char].into_iter().chain(escaped)),
-            },
-            ('[', Some((name, rest))) if depth > 0 => {
-                let class = POSIX.iter().find(|class| class.0 == name);
-                out += class.ok_or_else(|| invalid!("the class [:{name}:] is not supported"))?.1;
-                chars = rest.chars();
-            }
-            _ => {
-                depth = (depth + usize::from(char == '[')).saturating_sub(usize::from(char == ']'));
-                out.push(char);
-            }
-        }
-    }
-    Ok(out)
 }
 
 fn next_match(

@@ -177,7 +177,7 @@ impl Tokenizer {
                 short.extend((!is_enough).then_some(row));
                 encoder.out.ids.end_row();
             }
-            Ok((encoder.out, short))
+            Ok((encoder.finish(), short))
         };
         job.stream(
             chunks,
@@ -199,11 +199,15 @@ impl Tokenizer {
         is_whole: bool,
         limit: usize,
     ) -> Result<bool> {
-        let goal = encoder.out.ids.values.len().saturating_add(limit);
         let mut done = 0;
-        while done < text.len() && encoder.out.ids.values.len() < goal {
-            let guess =
-                (goal - encoder.out.ids.values.len()).saturating_mul(3).saturating_add(done + 32);
+        while done < text.len() {
+            if done > 0 {
+                encoder.settle();
+            }
+            let Some(wanted @ 1..) = limit.checked_sub(encoder.out.ids.open_row().len()) else {
+                break;
+            };
+            let guess = wanted.saturating_mul(4).saturating_add(done + 32);
             let Some(end) = self.cuts.first_from(text, guess).or(is_whole.then_some(text.len()))
             else {
                 return Ok(false);
@@ -222,15 +226,18 @@ impl Tokenizer {
         is_whole: bool,
         limit: usize,
     ) -> Result<bool> {
-        let (first, mut end) = (encoder.out.ids.values.len(), text.len());
-        while end > 0 && encoder.out.ids.values.len() - first < limit {
-            let have = encoder.out.ids.values.len() - first;
-            let guess = end.saturating_sub((limit - have).saturating_mul(3).saturating_add(32));
+        let mut end = text.len();
+        while end > 0 && encoder.out.ids.open_row().len() < limit {
+            let have = encoder.out.ids.open_row().len();
+            let guess = end.saturating_sub((limit - have).saturating_mul(4).saturating_add(32));
             let Some(start) = self.cuts.last_before(text, guess).or(is_whole.then_some(0)) else {
                 return Ok(false);
             };
             encoder.push_text(&text[start..end], start == 0)?;
-            encoder.out.ids.values[first..].rotate_left(have);
+            if start > 0 || have > 0 {
+                encoder.settle();
+                encoder.out.ids.open_row().rotate_left(have);
+            }
             end = start;
         }
         Ok(true)

@@ -8,7 +8,8 @@ use fearless_simd_macros::simd;
 use super::input::Observations;
 use super::lattice::{Buffers, Counts, Lattice, Transitions};
 use super::layout::{Layout, Row};
-use crate::runtime::simd::{load, store, vectors, weighted_sum};
+use crate::runtime::memory::prefetch;
+use crate::runtime::simd::{MAX_LANES, load, store, vectors, weighted_sum};
 use crate::runtime::{Ragged, Result, ensure};
 
 /// The most scores in one lattice: 4 GiB of them.
@@ -103,6 +104,29 @@ impl Features {
         self.offsets[sentence]..self.offsets[sentence + 1]
     }
 
+    /// Starts loading the slots of `values` that a sentence uses, and the next sentence's entries.
+    #[inline(always)]
+    pub fn prefetch(&self, sentence: usize, values: &[f32]) {
+        let tokens = self.tokens(sentence);
+        let dense =
+            &self.dense.values[self.dense.offsets[tokens.start]..self.dense.offsets[tokens.end]];
+        let sparse = &self.states[sentence];
+        for line in (0..self.stride.min(2 * MAX_LANES)).step_by(MAX_LANES) {
+            dense
+                .iter()
+                .for_each(|row| prefetch(values.as_ptr().wrapping_add(row.0 as usize + line)));
+        }
+        sparse.iter().for_each(|entry| prefetch(values.as_ptr().wrapping_add(entry.slot as usize)));
+        dense
+            .iter()
+            .step_by(8)
+            .for_each(|row| prefetch(std::ptr::from_ref(row).wrapping_add(dense.len())));
+        sparse
+            .iter()
+            .step_by(5)
+            .for_each(|entry| prefetch(std::ptr::from_ref(entry).wrapping_add(sparse.len())));
+    }
+
     #[simd]
     pub fn score<'a, S: Simd>(
         &self,
@@ -156,9 +180,7 @@ impl Features {
     ) {
         for (token, counts) in self.tokens(sentence).zip(counts.states().chunks_exact(self.stride))
         {
-            for &(slot, value) in &self.dense[token] {
-                add_row(simd, counts, scale * value, slot as usize, mask, target);
-            }
+            add_to_rows(simd, counts, &self.dense[token], scale, mask, target);
         }
         for (entries, counts) in [(&self.states, counts.states()), (&self.edges, counts.pairs())] {
             for &Entry { slot, cell, value } in &entries[sentence] {
@@ -166,26 +188,60 @@ impl Features {
             }
         }
         for matrix in counts.matrices() {
-            add_row(simd, matrix, scale, 0, mask, target);
+            add_to_rows(simd, matrix, &[(0, 1.0)], scale, mask, target);
         }
     }
 }
 
+/// Adds `scale` · value · `counts` at each of the slots, a few vectors at a time from registers.
 #[inline(always)]
-fn add_row<S: Simd>(
+fn add_to_rows<S: Simd>(
     simd: S,
-    row: &[f32],
+    counts: &[f32],
+    rows: &[(u32, f32)],
     scale: f32,
-    start: usize,
     mask: Option<&[f32]>,
     target: &mut [f32],
 ) {
-    let target = &mut target[start..start + row.len()];
-    for at in vectors::<S>(row.len()) {
-        let values = match mask {
-            Some(mask) => load(simd, row, at) * load(simd, mask, start + at),
-            None => load(simd, row, at),
+    let mut at = 0;
+    while at < counts.len() {
+        at += match (counts.len() - at) / S::f32s::LEN {
+            1 => add_columns::<S, 1>(simd, counts, at, rows, scale, mask, target),
+            2 => add_columns::<S, 2>(simd, counts, at, rows, scale, mask, target),
+            3 => add_columns::<S, 3>(simd, counts, at, rows, scale, mask, target),
+            _ => add_columns::<S, 4>(simd, counts, at, rows, scale, mask, target),
         };
-        store::<S>(values.mul_add(scale, load(simd, target, at)), target, at);
     }
+}
+
+#[inline(always)]
+fn add_columns<S: Simd, const N: usize>(
+    simd: S,
+    counts: &[f32],
+    at: usize,
+    rows: &[(u32, f32)],
+    scale: f32,
+    mask: Option<&[f32]>,
+    target: &mut [f32],
+) -> usize {
+    let (lanes, mut scaled) = (S::f32s::LEN, [S::f32s::splat(simd, 0.0); N]);
+    for (index, vector) in scaled.iter_mut().enumerate() {
+        *vector = load(simd, counts, at + index * lanes) * scale;
+    }
+    for &(slot, value) in rows {
+        let start = slot as usize + at;
+        let target = &mut target[start..start + N * lanes];
+        for (index, &vector) in scaled.iter().enumerate() {
+            let vector = match mask {
+                Some(mask) => vector * load(simd, mask, start + index * lanes),
+                None => vector,
+            };
+            store::<S>(
+                vector.mul_add(value, load(simd, target, index * lanes)),
+                target,
+                index * lanes,
+            );
+        }
+    }
+    N * lanes
 }

@@ -68,8 +68,7 @@ impl Glove {
     /// Returns the summed loss and the number of entries.
     pub fn train(&mut self, epoch: usize, job: &Job) -> Result<(f64, u64)> {
         let Self { options, counts, weights } = self;
-        job.begin("training", "pairs", Some((options.epochs * counts.len()) as u64));
-        job.advance(epoch * counts.len())?;
+        job.resume("training", "pairs", epoch * counts.len(), options.epochs * counts.len())?;
         let mut order: Vec<usize> = (0..SHARDS).collect();
         order.shuffle(&mut seeded_rng(options.seed, (SHARDS + epoch) as u64));
         let matrices = [weights.input.share(), weights.output.share()];

@@ -72,7 +72,7 @@ impl Phrases {
                     }
                 }
             }
-            job.advance(words.len()).map(|()| words.len())
+            job.advance(words.count()).map(|()| words.count())
         };
         let mut total = 0;
         let shards = job.stream(source, WordMap::default, count_chunk, |words| {

@@ -1,15 +1,17 @@
 //! Files that appear whole or not at all.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
 use super::{IoContext, Result, ensure};
 
 /// A temporary file beside its destination. Dropping it leaves the destination as it was.
 pub struct AtomicFile {
-    writer: BufWriter<NamedTempFile>,
+    writer: BufWriter<File>,
+    temporary: TempPath,
     destination: PathBuf,
 }
 
@@ -23,14 +25,15 @@ impl AtomicFile {
             "{} is not a regular file; give the path of a file to write",
             path.display()
         );
-        let file = tempfile::Builder::new()
+        let (file, temporary) = tempfile::Builder::new()
             .prefix(".lexmill-")
-            .make_in(folder_of(&destination), |name| std::fs::File::create_new(name))
-            .for_path(path)?;
+            .make_in(folder_of(&destination), |name| File::create_new(name))
+            .for_path(path)?
+            .into_parts();
         if let Some(metadata) = existing {
-            file.as_file().set_permissions(metadata.permissions()).for_path(path)?;
+            file.set_permissions(metadata.permissions()).for_path(path)?;
         }
-        Ok(Self { writer: BufWriter::with_capacity(1 << 16, file), destination })
+        Ok(Self { writer: BufWriter::with_capacity(1 << 16, file), temporary, destination })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -40,16 +43,14 @@ impl AtomicFile {
     /// Waits until what was written is on the disk.
     pub fn sync(&mut self) -> Result<()> {
         let flushed = self.writer.flush();
-        flushed
-            .and_then(|()| self.writer.get_ref().as_file().sync_data())
-            .for_path(&self.destination)
+        flushed.and_then(|()| self.writer.get_ref().sync_data()).for_path(&self.destination)
     }
 
     /// Puts the file in its place. Call [`Self::sync`] first if it must outlast a power cut.
     pub fn commit(self) -> Result<()> {
-        let file = self.writer.into_inner().map_err(io::Error::from).for_path(&self.destination)?;
-        file.persist(&self.destination)
-            .map(drop)
+        self.writer.into_inner().map_err(io::Error::from).for_path(&self.destination)?;
+        self.temporary
+            .persist(&self.destination)
             .map_err(io::Error::from)
             .for_path(&self.destination)
     }

@@ -57,6 +57,20 @@ impl<'a> Job<'a> {
         self.report.lock().unwrap().0 = Progress { stage, unit, done: 0, total };
     }
 
+    /// Takes up a stage that earlier jobs began. It reports at once, as each may be too brief to.
+    pub fn resume(
+        &self,
+        stage: &'static str,
+        unit: &'static str,
+        done: usize,
+        total: usize,
+    ) -> Result<()> {
+        self.begin(stage, unit, Some(total as u64));
+        self.done.store(done as u64, Relaxed);
+        let progress = Progress { stage, unit, done: done as u64, total: Some(total as u64) };
+        self.watcher.filter(|_| done > 0).map_or(Ok(()), |watcher| watcher(progress))
+    }
+
     /// Records finished work, then does as [`Job::check`].
     pub fn advance(&self, units: usize) -> Result<()> {
         self.done.fetch_add(units as u64, Relaxed);

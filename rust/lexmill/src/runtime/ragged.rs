@@ -31,6 +31,11 @@ impl<T> Ragged<T> {
         self.offsets.push(self.values.len());
     }
 
+    #[inline]
+    pub fn open_row(&mut self) -> &mut [T] {
+        &mut self.values[self.offsets[self.offsets.len() - 1]..]
+    }
+
     pub fn push_row(&mut self, row: impl IntoIterator<Item = T>) {
         self.values.extend(row);
         self.end_row();
@@ -41,8 +46,14 @@ impl<T> Ragged<T> {
         self.offsets[row]..self.offsets[row + 1]
     }
 
+    #[inline]
+    pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+        self.offsets.windows(2).map(|ends| ends[0]..ends[1])
+    }
+
+    #[inline]
     pub fn rows(&self) -> impl ExactSizeIterator<Item = &[T]> + Clone {
-        self.offsets.windows(2).map(|ends| &self.values[ends[0]..ends[1]])
+        self.ranges().map(|range| &self.values[range])
     }
 
     pub fn clear(&mut self) {

@@ -35,14 +35,20 @@ impl ShortKey {
     #[inline(always)]
     pub fn new(text: &[u8], range: Range<usize>) -> Option<Self> {
         let len = range.end - range.start;
-        (len <= Self::MAX_LEN).then(|| match text[range.start..].first_chunk() {
+        if len > Self::MAX_LEN {
+            return None;
+        }
+        Some(match text[range.start..].first_chunk() {
             Some(window) => Self::from_window(window, len),
-            None => {
-                let mut window = [0; 16];
-                window[..len].copy_from_slice(&text[range]);
-                Self::from_window(&window, len)
-            }
+            None => Self::near_the_end(&text[range]),
         })
+    }
+
+    #[inline(never)]
+    fn near_the_end(word: &[u8]) -> Self {
+        let mut window = [0; 16];
+        window[..word.len()].copy_from_slice(word);
+        Self::from_window(&window, word.len())
     }
 
     #[inline(always)]

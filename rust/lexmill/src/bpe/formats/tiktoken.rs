@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::Spec;
 use crate::bpe::added::AddedToken;
+use crate::bpe::dialect::{Dialect, spell_out_classes};
 use crate::bpe::model::Tables;
 use crate::bpe::model::alphabet::Spelling;
 use crate::bpe::{Tokenizer, byte_level};
@@ -21,7 +22,7 @@ impl Tokenizer {
     ) -> Result<Self> {
         let tokens =
             read_ranks(&read_to_string(path, None)?).map_err(|error| error.at(path.display()))?;
-        let mut spec = Spec::byte_level(pattern);
+        let mut spec = Spec::byte_level(&spell_out_classes(pattern, Dialect::Rust)?);
         (spec.model.ignore_merges, spec.specials_are_text) = (true, true);
         // tiktoken drops what its pattern does not match.
         if let Some(split) = spec.pre_tokenizer.pointer_mut("/pretokenizers/0") {
@@ -74,7 +75,7 @@ impl Tokenizer {
                 ranks += &format!("{} {id}\n", BASE64.encode(&bytes));
             }
         }
-        Ok((ranks, pattern))
+        Ok((ranks, spell_out_classes(&pattern, Dialect::Oniguruma)?))
     }
 }
 

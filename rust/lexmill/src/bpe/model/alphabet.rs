@@ -41,6 +41,15 @@ impl Spelling {
             .chain(chars.chars().map(move |char| if char == ' ' { space } else { char }))
     }
 
+    /// Appends the UTF-8 of the piece's spelling.
+    #[inline]
+    pub fn write(self, piece: &[u8], out: &mut Vec<u8>) {
+        if self == Self::Bytes {
+            return byte_level::write_spelling(piece, out);
+        }
+        out.extend(self.units(&String::from_utf8_lossy(piece)).collect::<String>().bytes());
+    }
+
     /// How many bytes of a token's string this byte of a piece accounts for.
     #[inline]
     pub fn width(self, byte: u8) -> usize {
@@ -133,18 +142,16 @@ impl Alphabet {
         self.by_byte[usize::from(byte)] != NO_ID
     }
 
-    /// Replaces `symbols` with those of `piece`, which holds whole characters unless every one of
-    /// its bytes is a symbol.
-    #[inline]
-    pub fn symbols(&self, tokens: &Lexicon, piece: &[u8], symbols: &mut Vec<u32>) {
-        symbols.clear();
-        let mut any_missing = !self.suffix.is_empty();
+    /// Appends the symbols of `piece`, which holds whole characters.
+    #[inline(always)]
+    pub fn push_symbols(&self, tokens: &Lexicon, piece: &[u8], symbols: &mut Vec<u32>) {
+        let (start, mut any_missing) = (symbols.len(), !self.suffix.is_empty());
         symbols.extend(piece.iter().map(|&byte| {
             any_missing |= !self.has(byte);
             self.by_byte[usize::from(byte)]
         }));
         if any_missing {
-            symbols.clear();
+            symbols.truncate(start);
             self.each_symbol(tokens, &String::from_utf8_lossy(piece), |id, _| symbols.push(id));
         }
     }

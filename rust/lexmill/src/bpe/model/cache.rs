@@ -110,30 +110,55 @@ pub struct Slots<'a, const N: usize>(&'a [Slot<N>]);
 
 impl<'a, const N: usize> Slots<'a, N> {
     #[inline(always)]
-    pub fn home(self, key: [u64; N]) -> &'a Slot<N> {
-        &self.0[hash(key) as usize & (self.0.len() - 1)]
+    pub fn home(self, key: [u64; N]) -> usize {
+        hash(key) as usize & (self.0.len() - 1)
+    }
+
+    #[inline(always)]
+    pub fn address(self, index: usize) -> *const Slot<N> {
+        self.0.as_ptr().wrapping_add(index)
+    }
+
+    #[inline(always)]
+    pub fn at(self, index: usize) -> &'a Slot<N> {
+        &self.0[index]
     }
 
     /// XOR keeps the first steps within the cache line that is already loaded.
     #[inline(always)]
-    fn probes(self, hash: u64) -> impl Iterator<Item = &'a Slot<N>> {
-        (0..MAX_PROBES).map(move |step| &self.0[(hash as usize ^ step) & (self.0.len() - 1)])
+    fn probes(self, home: usize) -> impl Iterator<Item = &'a Slot<N>> {
+        (0..MAX_PROBES).map(move |step| self.at(home ^ step))
     }
 
     #[inline(always)]
     pub fn get(self, key: [u64; N]) -> Option<Packed<N>> {
-        let mut used = self.probes(hash(key)).take_while(|slot| slot[0][N - 1].load(Relaxed) != 0);
-        used.find_map(|slot| read(slot, key))
+        self.get_near(self.home(key), key)
     }
 
-    /// Writes to the first free slot, if `claim` wins one.
     #[inline(always)]
-    fn put(self, hash: u64, key: [u64; N], ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) {
-        let is_mine = |slot: &&Slot<N>| slot[0][N - 1].load(Relaxed) == 0 && claim(&slot[0][N - 1]);
-        if let Some([stored_key, stored_ids]) = self.probes(hash).find(is_mine) {
-            stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
-            stored_key.iter().zip(key).for_each(|(stored, word)| stored.store(word, Release));
+    pub fn get_near(self, home: usize, key: [u64; N]) -> Option<Packed<N>> {
+        for slot in self.probes(home) {
+            let found = read(slot, key);
+            if found.is_some() || slot[0][N - 1].load(Relaxed) == 0 {
+                return found;
+            }
         }
+        None
+    }
+
+    /// Writes a new key to the first free slot, if `claim` wins one. Returns whether it was new.
+    #[inline(always)]
+    fn put(self, key: [u64; N], ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) -> bool {
+        for slot @ [stored_key, stored_ids] in self.probes(self.home(key)) {
+            if stored_key[N - 1].load(Relaxed) == 0 && claim(&stored_key[N - 1]) {
+                stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
+                stored_key.iter().zip(key).for_each(|(stored, word)| stored.store(word, Release));
+                break;
+            } else if read(slot, key).is_some() {
+                return false;
+            }
+        }
+        true
     }
 }
 
@@ -152,7 +177,7 @@ impl<const N: usize> Table<N> {
         for slot in self.slots().0 {
             let key = std::array::from_fn(|word| slot[0][word].load(Relaxed));
             if let Some(ids) = read(slot, key).filter(|_| !matches!(key[N - 1], 0 | CLAIMED)) {
-                larger.slots().put(hash(key), key, ids, |_| true);
+                larger.slots().put(key, ids, |_| true);
             }
         }
         larger.counted.0.store(self.counted.0.load(Relaxed).min(self.slots().0.len()), Relaxed);
@@ -182,12 +207,13 @@ impl<const N: usize> Cache<N> {
     #[inline]
     pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) {
         let (hash, slots) = (hash(key), table.slots().0.len());
-        table.slots().put(hash, key, ids, |word| {
-            word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok()
-        });
+        let is_new = table
+            .slots()
+            .put(key, ids, |word| word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok());
         let can_grow = slots * GROWTH <= self.max_slots;
-        let limit = if can_grow { slots / 4 } else { slots / 4 * 3 };
-        if ((hash >> 48) as usize).is_multiple_of(COUNT_EVERY)
+        let limit = if can_grow { slots / 8 * 3 } else { slots / 4 * 3 };
+        if is_new
+            && ((hash >> 48) as usize).is_multiple_of(COUNT_EVERY)
             && table.counted.0.fetch_add(COUNT_EVERY, Relaxed) == limit
         {
             self.current.store(Arc::new(if can_grow {

@@ -1,31 +1,50 @@
 //! Where a piece can be cut without changing its tokens.
 
+use std::ops::Range;
+
 use super::Tables;
 use super::alphabet::{Alphabet, Spelling};
 use crate::bpe::byte_level;
 use crate::runtime::model_file::{ModelFile, ModelWriter};
 use crate::runtime::{Buffer, Result, ensure};
 
-const BYTE_PAIR_WORDS: usize = 256 * 256 / 64;
+const PAIR_BITS: usize = 1 << 16;
+const CONTEXT_BITS: usize = 1 << 18;
+const WORDS: usize = (PAIR_BITS + CONTEXT_BITS) / 64;
 
-/// One bit for each two bytes: whether a merge could ever join across them.
+/// Whether a merge could ever join across the place between two characters.
+///
+/// There is a bit for each two bytes. Those say little about characters that are several bytes
+/// long, so a merge of such characters sets a bit for the hash of two bytes on each side instead.
 #[derive(Clone)]
 pub struct Joins(Buffer<u64>);
 
+/// The byte at one end of a token, and the next one inwards if both are beyond ASCII.
+type Edge = (u8, Option<u8>);
+
+#[inline(always)]
+fn pair_bit(left: u8, right: u8) -> usize {
+    usize::from(left) << 8 | usize::from(right)
+}
+
+#[inline(always)]
+fn context_bit(bytes: [u8; 4]) -> usize {
+    PAIR_BITS
+        + (u32::from_le_bytes(bytes).wrapping_mul(0x9e37_79b1) >> (32 - CONTEXT_BITS.ilog2()))
+            as usize
+}
+
 impl Joins {
     pub fn new(tables: &Tables, alphabet: &Alphabet) -> Self {
-        let everywhere = || Self(vec![u64::MAX; BYTE_PAIR_WORDS].into());
+        let everywhere = || Self(vec![u64::MAX; WORDS].into());
         // Parts of a piece would each get a word suffix, or their own unknown token.
         if !alphabet.suffix.is_empty()
             || alphabet.spelling != Spelling::Bytes && !alphabet.is_complete()
         {
             return everywhere();
         }
-        let mut joins = vec![0; BYTE_PAIR_WORDS];
-        let mut join = |left: u8, right: u8| {
-            let pair = usize::from(left) << 8 | usize::from(right);
-            joins[pair / 64] |= 1 << (pair % 64);
-        };
+        let mut words = vec![0; WORDS];
+        let mut set = |bit: usize| words[bit / 64] |= 1 << (bit % 64);
         let edges: Vec<_> =
             (0..tables.tokens.len() as u32).map(|id| Self::edges(tables, alphabet, id)).collect();
         for &[left, right, _] in tables.merges() {
@@ -34,48 +53,88 @@ impl Joins {
             else {
                 return everywhere();
             };
-            lasts
-                .into_iter()
-                .for_each(|last| firsts.into_iter().for_each(|first| join(last, first)));
-        }
-        let is_complete = alphabet.is_complete();
-        for (left, right) in (0..=255).flat_map(|left| (0..=255).map(move |right| (left, right))) {
-            let is_joined = match alphabet.spelling {
-                Spelling::Chars { .. } => right & 0xc0 == 0x80,
-                // A byte with no symbol vanishes, and its neighbours meet.
-                Spelling::Bytes => {
-                    !is_complete
-                        && (!alphabet.has(left) || !alphabet.has(right) || right & 0xc0 == 0x80)
-                }
-            };
-            if is_joined {
-                join(left, right);
+            for ends in lasts.into_iter().flat_map(|last| firsts.map(|first| (last, first))) {
+                set(match ends {
+                    ((b, Some(a)), (c, Some(d))) => context_bit([a, b, c, d]),
+                    ((last, _), (first, _)) => pair_bit(last, first),
+                });
             }
         }
-        Self(joins.into())
+        // A byte with no symbol vanishes, and its neighbours meet.
+        if alphabet.spelling == Spelling::Bytes && !alphabet.is_complete() {
+            words[PAIR_BITS / 64..].fill(u64::MAX);
+            for bit in (0..PAIR_BITS)
+                .filter(|bit| !alphabet.has((bit >> 8) as u8) || !alphabet.has(*bit as u8))
+            {
+                words[bit / 64] |= 1 << (bit % 64);
+            }
+        }
+        Self(words.into())
     }
 
-    /// The bytes that a token's text may start with, and those it may end with.
-    fn edges(tables: &Tables, alphabet: &Alphabet, id: u32) -> Option<[[u8; 2]; 2]> {
+    /// The ways that a token's text may start, and those that it may end.
+    fn edges(tables: &Tables, alphabet: &Alphabet, id: u32) -> Option<[[Edge; 2]; 2]> {
+        fn edge(mut bytes: impl Iterator<Item = u8>) -> Option<Edge> {
+            let outer = bytes.next()?;
+            Some((outer, bytes.next().filter(|inner| inner & outer >= 0x80)))
+        }
         let bytes = tables.tokens.get(id);
         let token = std::str::from_utf8(bytes)
             .ok()
             .filter(|_| !alphabet.is_fallback(id, bytes) && alphabet.unknown != Some(id))?;
-        let edge = |char: char, byte: u8| match alphabet.spelling {
-            Spelling::Bytes => byte_level::byte_of(char).map(|byte| [byte; 2]),
-            Spelling::Chars { space } => Some([byte, if char == space { b' ' } else { byte }]),
+        let Spelling::Chars { space } = alphabet.spelling else {
+            let first = edge(token.chars().map_while(byte_level::byte_of))?;
+            return Some([
+                [first; 2],
+                [edge(token.chars().rev().map_while(byte_level::byte_of))?; 2],
+            ]);
         };
+        let or_space = |is_space: bool, own: Edge| [own, if is_space { (b' ', None) } else { own }];
         Some([
-            edge(token.chars().next()?, bytes[0])?,
-            edge(token.chars().next_back()?, bytes[bytes.len() - 1])?,
+            or_space(token.starts_with(space), edge(token.bytes())?),
+            or_space(token.ends_with(space), edge(token.bytes().rev())?),
         ])
     }
 
+    /// The test takes a text, and the start of a character in it other than the first.
     #[inline(always)]
-    pub fn test(&self) -> impl Fn(u8, u8) -> bool + Copy {
-        let words: &[u64; BYTE_PAIR_WORDS] = self.0.first_chunk().expect("checked when built");
-        move |left, right| {
-            words[usize::from(left) * 4 + usize::from(right / 64)] >> (right % 64) & 1 != 0
+    pub fn test(&self) -> impl Fn(&[u8], usize) -> bool + Copy {
+        let words: &[u64; WORDS] = self.0.first_chunk().expect("checked when built");
+        move |text, at| {
+            let is_set = |bit: usize| words[bit / 64] >> (bit % 64) & 1 != 0;
+            let (last, first) = (text[at - 1], text[at]);
+            is_set(pair_bit(last, first))
+                | (last & first >= 0x80
+                    && is_set(context_bit(text[at - 2..at + 2].try_into().expect("four bytes"))))
+        }
+    }
+
+    /// The bounds of a piece's fragments, if there are several. Text in a
+    /// script that the vocabulary hardly knows falls into fragments that are nearly always cached.
+    #[inline(always)]
+    pub fn cut<'a>(
+        &self,
+        text: &[u8],
+        piece: Range<usize>,
+        bounds: &'a mut Vec<u32>,
+    ) -> Option<&'a [u32]> {
+        let (can_join, mut count, mut at) = (self.test(), 1, piece.start);
+        bounds.resize(bounds.len().max(piece.len() + 1), 0);
+        bounds[0] = piece.start as u32;
+        loop {
+            // Runs of one width are the rule, and a predicted branch does not wait for the byte.
+            if text[at] & 0xf0 == 0xe0 {
+                at += 3
+            } else if text[at] & 0xe0 == 0xc0 {
+                at += 2
+            } else {
+                at += if text[at] < 0x80 { 1 } else { 4 }
+            }
+            bounds[count] = at as u32;
+            if at >= piece.end {
+                return (count > 1).then_some(&bounds[..=count]);
+            }
+            count += usize::from(!can_join(text, at));
         }
     }
 
@@ -85,7 +144,7 @@ impl Joins {
 
     pub fn read(file: &ModelFile) -> Result<Self> {
         let words = file.array("joins")?;
-        ensure!(words.len() == BYTE_PAIR_WORDS, "the file is damaged: its joins are cut short");
+        ensure!(words.len() == WORDS, "the file is damaged: its joins are cut short");
         Ok(Self(words))
     }
 }

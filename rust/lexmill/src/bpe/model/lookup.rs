@@ -1,4 +1,7 @@
 //! From pieces to ids: out of the cache if possible, else by merging.
+//!
+//! A piece that the cache lacks is deferred. Once there are enough, they are cut into fragments
+//! wherever no merge can cross, and the fragments that the cache lacks too are merged together.
 
 use std::ops::Range;
 
@@ -6,235 +9,236 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Model;
-use super::cache::{self, Packed, Table};
+use super::cache::{self, Packed, Slots, Table};
+use super::deferred::Deferred;
+use super::merge::Lists;
 use crate::bpe::split::{MAX_PIECES, pieces};
-use crate::runtime::ShortKey;
 use crate::runtime::memory::prefetch;
 use crate::runtime::simd::dispatch;
+use crate::runtime::{Ragged, ShortKey};
 
 /// Set in the keys of fragments, to which `ignore_merges` does not apply.
 const FRAGMENT: u64 = 1 << 63;
 const MAX_LONG_LEN: usize = 31;
-const MAX_SHORT_IDS: usize = 6;
+/// Deferring more pieces overlaps more work, but a new word is merged for each time it is among them.
+const ENOUGH_DEFERRED: usize = 64;
 
+/// One thread's memory.
+#[derive(Default)]
 pub struct PieceScratch {
-    keys: [[u64; 2]; MAX_PIECES],
-    staged: [u32; MAX_PIECES * MAX_SHORT_IDS + 8],
-    symbols: Vec<u32>,
-    spelled: String,
+    stage: Stage,
+    missing: Deferred,
+    /// A row for each of `missing`.
+    answers: Ragged<u32>,
+    /// For each of `missing`, whether it is still to be cached.
+    is_new: Vec<bool>,
+    cuts: Vec<u32>,
+    unmerged: Deferred,
+    /// For each of `unmerged`, whether it is a whole piece.
+    is_whole: Vec<bool>,
+    symbols: Ragged<u32>,
+    merged: Ragged<u32>,
+    lists: Lists,
+    spelled: Ragged<u8>,
 }
 
-impl Default for PieceScratch {
+struct Stage {
+    keys: [([u64; 2], usize); MAX_PIECES],
+    ids: [u32; MAX_PIECES * 8 + 8],
+}
+
+impl Default for Stage {
     fn default() -> Self {
-        Self {
-            keys: [[0; 2]; MAX_PIECES],
-            staged: [0; _],
-            symbols: Vec::new(),
-            spelled: String::new(),
-        }
+        Self { keys: [([0; 2], 0); _], ids: [0; _] }
     }
 }
 
-/// Appends the ids of pieces to `ids`. Texts must be padded as a segment's are.
+/// Appends the ids of pieces to the open row. Texts must be padded as a segment's are.
 pub struct PieceEncoder<'a> {
     pub model: &'a Model,
     pub scratch: &'a mut PieceScratch,
-    pub ids: &'a mut Vec<u32>,
+    pub rows: &'a mut Ragged<u32>,
 }
 
 impl PieceEncoder<'_> {
-    pub fn encode_all(&mut self, padded: &str, bounds: &[u32]) {
-        let table = self.model.short.table();
-        dispatch!(simd => self.encode_batch(simd, &table, padded, bounds));
+    /// Some ids may be missing from the rows until [`Self::settle`].
+    pub fn push(&mut self, padded: &[u8], bounds: &[u32]) {
+        let (table, PieceScratch { stage, missing, .. }) =
+            (self.model.short.table(), &mut *self.scratch);
+        dispatch!(simd => stage.look_up::<_, false>(simd, (table.slots(), 0), padded, bounds, self.rows, missing));
+        if missing.pieces.len() >= ENOUGH_DEFERRED {
+            self.settle();
+        }
     }
 
-    /// Calls `done` with each piece and its ids.
-    pub fn encode_each(
+    /// Adds a whole row for each piece.
+    pub fn push_rows(&mut self, padded: &[u8], bounds: &[u32]) {
+        let (table, PieceScratch { stage, missing, .. }) =
+            (self.model.short.table(), &mut *self.scratch);
+        dispatch!(simd => stage.look_up::<_, true>(simd, (table.slots(), 0), padded, bounds, self.rows, missing));
+        self.settle();
+    }
+
+    /// Adds a whole row for each piece, making only the merges that `keep` allows.
+    pub fn push_rows_with_dropout(
         &mut self,
-        padded: &str,
+        padded: &[u8],
         bounds: &[u32],
-        mut done: impl FnMut(Range<usize>, &[u32]),
+        keep: impl FnMut() -> bool,
     ) {
-        let table = self.model.short.table();
-        self.prefetch_slots(&table, padded, bounds);
-        for piece in pieces(bounds) {
-            let start = self.ids.len();
-            dispatch!(simd => self.encode(simd, &table, padded, piece.clone(), true));
-            done(piece, &self.ids[start..]);
+        let PieceScratch { symbols, lists, .. } = self.scratch;
+        self.model.symbols(pieces(bounds).map(|piece| &padded[piece]), symbols);
+        dispatch!(simd => self.model.merger().merge_some(simd, symbols, keep, lists, self.rows));
+    }
+
+    /// Works out the deferred pieces.
+    pub fn settle(&mut self) {
+        if !self.scratch.missing.pieces.is_empty() {
+            dispatch!(simd => self.scratch.answer_missing(simd, self.model));
+            self.scratch.missing.fill(&self.scratch.answers, self.rows);
         }
     }
+}
 
-    pub fn encode_uncached(&mut self, piece: &str) {
-        let model = self.model;
-        if let Some(id) = self.whole_token(piece) {
-            self.ids.push(id);
-        } else if model.tables.merges().is_empty() {
-            model.alphabet.symbols(
-                &model.tables.tokens,
-                piece.as_bytes(),
-                &mut self.scratch.symbols,
-            );
-            self.ids.extend_from_slice(&self.scratch.symbols);
-        } else {
-            model.alphabet.symbols(
-                &model.tables.tokens,
-                piece.as_bytes(),
-                &mut self.scratch.symbols,
-            );
-            dispatch!(simd => model.merger().merge(simd, &self.scratch.symbols, self.ids));
-        }
-    }
-
-    /// Merges afresh, making only the merges that `keep` allows.
-    pub fn encode_with_dropout(&mut self, piece: &str, keep: impl FnMut() -> bool) {
-        let (model, symbols) = (self.model, &mut self.scratch.symbols);
-        model.alphabet.symbols(&model.tables.tokens, piece.as_bytes(), symbols);
-        dispatch!(simd => model.merger().merge_at_once::<_, true>(simd, symbols, keep, |id, _| self.ids.push(id)));
-    }
-
-    #[inline(always)]
-    fn prefetch_slots(&mut self, table: &Table<2>, padded: &str, bounds: &[u32]) {
-        let slots = table.slots();
-        for (piece, key) in pieces(bounds).zip(&mut self.scratch.keys) {
-            // A longer piece gets a key of 16 bytes, which nothing in the table has.
-            let window =
-                padded.as_bytes()[piece.start..piece.start + 16].try_into().expect("16 bytes");
-            *key = ShortKey::from_window(window, (piece.end - piece.start).min(16)).0;
-            prefetch(slots.home(*key));
-        }
-    }
-
+impl Stage {
     /// Nearly every piece is in its home slot. Those cost a comparison and one vector store.
-    #[simd]
-    fn encode_batch<S: Simd>(&mut self, simd: S, table: &Table<2>, padded: &str, bounds: &[u32]) {
-        self.prefetch_slots(table, padded, bounds);
-        let (slots, count) = (table.slots(), bounds.len() - 1);
-        let mut next = 0;
-        while next < count {
-            let PieceScratch { keys, staged, .. } = &mut *self.scratch;
-            let mut len = 0;
-            for &key in &keys[next..count] {
-                let Some(ids) = cache::read(slots.home(key), key).or_else(|| slots.get(key)) else {
-                    break;
-                };
-                staged[len..len + 8].copy_from_slice(&ids.unpack(simd, 0));
-                len += ids.len();
-                next += 1;
-            }
-            self.ids.extend_from_slice(&staged[..len]);
-            if next < count {
-                self.encode_missing(
-                    simd,
-                    table,
-                    padded,
-                    bounds[next] as usize..bounds[next + 1] as usize,
-                    true,
-                );
-                next += 1;
-            }
-        }
-    }
-
-    #[simd]
-    fn encode<S: Simd>(
-        &mut self,
-        simd: S,
-        table: &Table<2>,
-        padded: &str,
-        piece: Range<usize>,
-        is_whole: bool,
-    ) {
-        match self.short_key(padded, piece.clone(), is_whole).and_then(|key| table.slots().get(key))
-        {
-            Some(ids) => ids.append_to(simd, self.ids),
-            None => self.encode_missing(simd, table, padded, piece, is_whole),
-        }
-    }
-
-    #[inline(always)]
-    fn flag(&self, is_whole: bool) -> u64 {
-        if self.model.ignore_merges && !is_whole { FRAGMENT } else { 0 }
-    }
-
-    #[inline(always)]
-    fn short_key(&self, padded: &str, piece: Range<usize>, is_whole: bool) -> Option<[u64; 2]> {
-        ShortKey::new(padded.as_bytes(), piece)
-            .map(|ShortKey([low, high])| [low, high | self.flag(is_whole)])
-    }
-
-    #[inline(always)]
-    fn long_key(&self, padded: &str, piece: Range<usize>, is_whole: bool) -> Option<[u64; 4]> {
-        let len = Some(piece.len()).filter(|&len| len <= MAX_LONG_LEN)?;
-        let words = padded.as_bytes()[piece.start..piece.start + 32].as_chunks().0;
-        let mut key: [u64; 4] = std::array::from_fn(|word| {
-            let excess = (8 * word + 8).saturating_sub(len);
-            u64::from_le_bytes(words[word]) & u64::MAX.checked_shr(8 * excess as u32).unwrap_or(0)
-        });
-        key[3] |= (len as u64) << 56 | self.flag(is_whole);
-        Some(key)
-    }
-
-    /// Encodes a piece that the short cache lacks, and caches it where it fits.
     #[inline(never)]
     #[simd]
-    fn encode_missing<S: Simd>(
+    fn look_up<S: Simd, const ENDS_ROWS: bool>(
         &mut self,
         simd: S,
-        table: &Table<2>,
-        padded: &str,
-        piece: Range<usize>,
-        is_whole: bool,
+        (slots, flag): (Slots<2>, u64),
+        padded: &[u8],
+        bounds: &[u32],
+        rows: &mut Ragged<u32>,
+        missing: &mut Deferred,
     ) {
-        let (model, start) = (self.model, self.ids.len());
-        let bytes = &padded.as_bytes()[piece.clone()];
-        let long_table = model.long.table();
-        let long_key = self.long_key(padded, piece.clone(), is_whole);
-        if let Some(ids) = long_key.and_then(|key| long_table.slots().get(key)) {
-            return ids.append_to(simd, self.ids);
+        for (piece, (key, home)) in pieces(bounds).zip(&mut self.keys) {
+            // A longer piece gets a key of 16 bytes, which nothing in the table has.
+            let window = padded[piece.start..piece.start + 16].try_into().expect("16 bytes");
+            let ShortKey([low, high]) =
+                ShortKey::from_window(window, (piece.end - piece.start).min(16));
+            (*key, *home) = ([low, high | flag], slots.home([low, high | flag]));
+            prefetch(slots.address(*home));
         }
-        if let Some(id) = is_whole.then(|| self.whole_token(&padded[piece.clone()])).flatten() {
-            self.ids.push(id);
-        } else if !(is_whole && self.encode_fragments(simd, table, padded, piece.clone())) {
-            model.alphabet.symbols(&model.tables.tokens, bytes, &mut self.scratch.symbols);
-            model.merger().merge(simd, &self.scratch.symbols, self.ids);
-        }
-        let ids = &self.ids[start..];
-        if let Some((key, ids)) = self.short_key(padded, piece, is_whole).zip(Packed::new(ids)) {
-            model.short.insert(table, key, ids);
-        } else if let Some((key, ids)) = long_key.zip(Packed::new(ids)) {
-            model.long.insert(&long_table, key, ids);
-        }
-    }
-
-    /// The piece's own id, if the model takes that before any merges.
-    #[inline]
-    fn whole_token(&mut self, piece: &str) -> Option<u32> {
-        self.model.ignore_merges.then_some(())?;
-        self.scratch.spelled.clear();
-        self.scratch.spelled.extend(self.model.alphabet.spelling.units(piece));
-        self.model.tables.tokens.find(self.scratch.spelled.as_bytes())
-    }
-
-    /// Cuts a piece wherever no merge can cross, if there is such a place. Text in a script that
-    /// the vocabulary hardly knows falls into fragments that are nearly always cached.
-    #[inline(always)]
-    fn encode_fragments<S: Simd>(
-        &mut self,
-        simd: S,
-        table: &Table<2>,
-        padded: &str,
-        piece: Range<usize>,
-    ) -> bool {
-        let can_join = self.model.joins.test();
-        let mut start = piece.start;
-        for (cut, pair) in (piece.start + 1..).zip(padded.as_bytes()[piece.clone()].windows(2)) {
-            if !can_join(pair[0], pair[1]) {
-                self.encode(simd, table, padded, std::mem::replace(&mut start, cut)..cut, false);
+        let mut len = 0;
+        for (index, &(key, home)) in self.keys[..bounds.len() - 1].iter().enumerate() {
+            match cache::read(slots.at(home), key).or_else(|| slots.get_near(home, key)) {
+                Some(ids) => {
+                    self.ids[len % (8 * MAX_PIECES)..][..8].copy_from_slice(&ids.unpack(simd, 0));
+                    len += ids.len();
+                }
+                None => defer(missing, padded, &bounds[index..], rows, len),
+            }
+            if ENDS_ROWS {
+                rows.offsets.push(rows.values.len() + len);
             }
         }
-        if start > piece.start {
-            self.encode(simd, table, padded, start..piece.end, false);
+        rows.values.extend_from_slice(&self.ids[..len]);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn defer(missing: &mut Deferred, padded: &[u8], bounds: &[u32], rows: &Ragged<u32>, ahead: usize) {
+    missing.push(&padded[bounds[0] as usize..bounds[1] as usize], rows, ahead);
+}
+
+/// Whether a piece is short and ASCII. Those seldom have many ids, or a place to cut.
+#[inline(always)]
+fn is_plain(padded: &[u8], piece: Range<usize>) -> bool {
+    ShortKey::new(padded, piece)
+        .is_some_and(|ShortKey([low, high])| (low | high) & 0x8080_8080_8080_8080 == 0)
+}
+
+/// The key in the second cache, of a piece that may not fit in the first.
+#[inline(always)]
+fn long_key(padded: &[u8], piece: Range<usize>) -> Option<[u64; 4]> {
+    let len =
+        Some(piece.len()).filter(|&len| len <= MAX_LONG_LEN && !is_plain(padded, piece.clone()))?;
+    let words = padded[piece.start..piece.start + 32].as_chunks().0;
+    let mut key: [u64; 4] = std::array::from_fn(|word| {
+        let excess = (8 * word + 8).saturating_sub(len);
+        u64::from_le_bytes(words[word]) & u64::MAX.checked_shr(8 * excess as u32).unwrap_or(0)
+    });
+    key[3] |= (len as u64) << 56;
+    Some(key)
+}
+
+impl PieceScratch {
+    #[inline(never)]
+    #[simd]
+    fn answer_missing<S: Simd>(&mut self, simd: S, model: &Model) {
+        let (short, long) = (model.short.table(), model.long.table());
+        let flag = if model.ignore_merges { FRAGMENT } else { 0 };
+        self.missing.pad();
+        let Self { stage, missing, answers, is_new, cuts, unmerged, is_whole, spelled, .. } = self;
+        let (text, ranges) = (&missing.pieces.values[..], || missing.pieces.ranges());
+        for key in ranges().filter_map(|piece| long_key(text, piece)) {
+            prefetch(long.slots().address(long.slots().home(key)));
         }
-        start > piece.start
+        let whole_tokens = model.whole_tokens(&missing.pieces, spelled);
+        answers.clear();
+        is_new.clear();
+        is_whole.clear();
+        for (index, piece) in ranges().enumerate() {
+            let cached = long_key(text, piece.clone()).and_then(|key| long.slots().get(key));
+            is_new.push(cached.is_none());
+            if let Some(ids) = cached {
+                ids.append_to(simd, &mut answers.values);
+            } else if let Some(&Some(id)) = whole_tokens.get(index) {
+                answers.values.push(id);
+            } else if !is_plain(text, piece.clone())
+                && let Some(cuts) = model.joins.cut(text, piece.clone(), cuts)
+            {
+                for start in (0..cuts.len() - 1).step_by(MAX_PIECES) {
+                    let bounds = &cuts[start..cuts.len().min(start + MAX_PIECES + 1)];
+                    stage.look_up::<S, false>(
+                        simd,
+                        (short.slots(), flag),
+                        text,
+                        bounds,
+                        answers,
+                        unmerged,
+                    );
+                }
+                is_whole.resize(unmerged.pieces.len(), false);
+            } else {
+                unmerged.push(&text[piece], answers, 0);
+                is_whole.push(true);
+            }
+            answers.end_row();
+        }
+        self.merge_fragments(simd, model, &short, flag);
+        let Self { missing: Deferred { pieces, .. }, answers, is_new, .. } = self;
+        for ((piece, ids), _) in
+            pieces.ranges().zip(answers.rows()).zip(is_new).filter(|entry| *entry.1)
+        {
+            let key = ShortKey::new(&pieces.values, piece.clone());
+            if let Some((key, ids)) = key.zip(Packed::new(ids)) {
+                model.short.insert(&short, key.0, ids);
+            } else if let Some((key, ids)) = long_key(&pieces.values, piece).zip(Packed::new(ids)) {
+                model.long.insert(&long, key, ids);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn merge_fragments<S: Simd>(&mut self, simd: S, model: &Model, short: &Table<2>, flag: u64) {
+        let Self { unmerged, symbols, merged, lists, answers, is_whole, .. } = self;
+        unmerged.pad();
+        model.symbols(unmerged.pieces.rows(), symbols);
+        merged.clear();
+
+        model.merger().merge(simd, symbols, lists, merged);
+        for ((piece, ids), _) in
+            unmerged.pieces.ranges().zip(merged.rows()).zip(is_whole).filter(|entry| !*entry.1)
+        {
+            let key = ShortKey::new(&unmerged.pieces.values, piece);
+            if let Some((ShortKey([low, high]), ids)) = key.zip(Packed::new(ids)) {
+                model.short.insert(short, [low, high | flag], ids);
+            }
+        }
+        unmerged.fill(merged, answers);
     }
 }

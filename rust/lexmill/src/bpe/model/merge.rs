@@ -1,261 +1,223 @@
-//! Applies merges to a row of symbols: always the pair of lowest rank, the leftmost among equals.
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+//! Applies merges to rows of symbols: always the pair of lowest rank, the leftmost among equals.
+//!
+//! Within a row, each merge waits for the table lookups of the one before. So many rows take their
+//! merges together, in rounds: the loops of a round have no branches, and their lookups overlap.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 use fearless_simd_macros::simd;
 
-use super::pairs::{self, NO_ID, NO_RANK};
+use super::pairs::{NO_ID, NO_RANK, PairRanks};
+use crate::runtime::Ragged;
+use crate::runtime::memory::prefetch;
 
-/// The most symbols whose ranks are kept in vector registers.
-const WINDOW: usize = 64;
+/// The longest row that is merged in rounds, each of which scans all of it.
+pub(super) const MAX_ROW: usize = 128;
+const LANES: usize = 16;
+const LANE_BITS: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
-    pub table: &'a [u64],
+    pub pairs: PairRanks<'a>,
     /// Left id, right id and merged id, by rank.
     pub merges: &'a [[u32; 3]],
 }
 
-impl Merger<'_> {
+#[derive(Clone, Copy)]
+struct Row {
+    start: u32,
+    len: u32,
+    /// One for each symbol, then one for each stale candidate that dropout keeps.
+    lanes: u32,
+    /// Dropout has refused the candidates below this.
+    least: u32,
+}
+
+/// Rows that are being merged, as linked lists with `NO_ID` between them. Kept between calls.
+#[derive(Default)]
+pub struct Lists {
+    ids: Vec<u32>,
+    /// The previous symbol and the next.
+    links: Vec<[u32; 2]>,
+    /// Of each symbol with its next.
+    ranks: Vec<u32>,
+    starts: Vec<u32>,
+    active: Vec<Row>,
+    /// A round's merges: the left symbol, the rank, and a spare lane.
+    chosen: Vec<[u32; 3]>,
+    /// The pairs that those merges make: left ids, right ids, ranks, and places.
+    made: [Vec<u32>; 4],
+}
+
+impl Lists {
     #[inline(always)]
-    pub fn merge<S: Simd>(self, simd: S, symbols: &[u32], ids: &mut Vec<u32>) {
-        if symbols.len() <= WINDOW {
-            self.merge_at_once::<S, false>(simd, symbols, || true, |id, _| ids.push(id));
-        } else {
-            self.merge_by_windows(simd, symbols, ids);
+    pub(super) fn load<'a, const DROPS: bool>(&mut self, rows: impl Iterator<Item = &'a [u32]>) {
+        self.ids.clear();
+        self.ids.push(NO_ID);
+        self.starts.clear();
+        self.active.clear();
+        for symbols in rows {
+            let (start, len) = (self.ids.len() as u32, symbols.len() as u32);
+            self.ids.extend_from_slice(symbols);
+            self.ids.resize(self.ids.len() + if DROPS { symbols.len().max(1) } else { 1 }, NO_ID);
+            self.starts.push(start);
+            self.active.push(Row { start, len, lanes: len, least: 0 });
         }
+        self.ids.resize(self.ids.len().next_multiple_of(LANES) + LANES + 1, NO_ID);
+        self.ranks.resize(self.ids.len() - 1, 0);
+        self.links.clear();
+        self.links.extend((0..self.ids.len() as u32).map(|at| [at.wrapping_sub(1), at + 1]));
+        self.chosen.resize(self.active.len(), [0; 3]);
+        self.made.iter_mut().for_each(|own| own.resize(2 * self.active.len() + LANES, 0));
     }
 
-    /// `emit` gets each token and the symbol where it starts.
-    ///
-    /// With `DROPS`, `keep` is asked about each candidate, and those that it refuses are offered
-    /// again once it accepts one. As in the reference, that includes candidates which an earlier
-    /// merge has made stale: leaving them out would make the same dropout stronger.
+    /// The tokens of a row, each with the symbol where it starts.
     #[inline(always)]
-    pub fn merge_at_once<S: Simd, const DROPS: bool>(
-        self,
-        simd: S,
-        symbols: &[u32],
-        keep: impl FnMut() -> bool,
-        mut emit: impl FnMut(u32, usize),
-    ) {
-        match symbols.len() {
-            0 => {}
-            1 => emit(symbols[0], 0),
-            2..=16 => self.merge_in_registers::<S, 1, DROPS>(simd, symbols, keep, emit),
-            17..=32 => self.merge_in_registers::<S, 2, DROPS>(simd, symbols, keep, emit),
-            33..=WINDOW => self.merge_in_registers::<S, 4, DROPS>(simd, symbols, keep, emit),
-            _ => self.merge_with_heap(symbols, keep, emit),
-        }
-    }
-
-    #[simd]
-    fn merge_in_registers<S: Simd, const N: usize, const DROPS: bool>(
-        self,
-        simd: S,
-        symbols: &[u32],
-        mut keep: impl FnMut() -> bool,
-        mut emit: impl FnMut(u32, usize),
-    ) {
-        // A candidate is its rank above its position. Slot `WINDOW` stands for "no neighbour".
-        let candidate =
-            |at: usize, left, right| pairs::rank(self.table, left, right) << 8 | at as u32;
-        let mut ids = [NO_ID; WINDOW + 1];
-        let mut initial = [[u32::MAX; 16]; N];
-        for (at, pair) in symbols.windows(2).enumerate() {
-            initial.as_flattened_mut()[at] = candidate(at, pair[0], pair[1]);
-            (ids[at], ids[at + 1]) = (pair[0], pair[1]);
-        }
-        let mut candidates = Lanes::<S, N>::new(simd, initial);
-        // A merge makes two candidates stale. Both go to the lane of the symbol that it removes.
-        let mut stale = [Lanes::<S, N>::new(simd, [[u32::MAX; 16]; N]); 2];
-        let mut alive = u64::MAX >> (WINDOW - symbols.len());
-        'merging: loop {
-            let mut best = candidates.min();
-            if DROPS {
-                let mut least = 0;
-                loop {
-                    best = Lanes::min_from([candidates, stale[0], stale[1]], least);
-                    if best >> 8 == NO_RANK || keep() {
-                        break;
-                    }
-                    least = best + 1;
-                }
-                if best >> 8 != NO_RANK && !candidates.has(best) {
-                    stale = [stale[0].without(best), stale[1].without(best)];
-                    continue 'merging;
-                }
-            }
-            let (rank, at) = (best >> 8, best as usize % WINDOW);
-            if rank == NO_RANK {
-                break;
-            }
-            let later = alive & !1 << at;
-            let right = later.trailing_zeros() as usize;
-            let next = (later & later.wrapping_sub(1)).trailing_zeros() as usize;
-            let previous = (alive & !(!0 << at)).checked_ilog2().map_or(WINDOW, |at| at as usize);
-            let merged = self.merges[rank as usize][2];
-            if DROPS {
-                stale[0].set(right, candidates.get(right));
-                stale[1].set(right, candidates.get(previous));
-            }
-            alive &= !(later & later.wrapping_neg());
-            ids[at] = merged;
-            candidates.set(right, u32::MAX);
-            candidates.set(at, candidate(at, merged, ids[next]));
-            candidates.set(previous, candidate(previous, ids[previous], merged));
-        }
-        while alive != 0 {
-            let at = alive.trailing_zeros() as usize;
-            emit(ids[at], at);
-            alive &= alive - 1;
-        }
-    }
-
-    #[inline(never)]
-    fn merge_with_heap(
-        self,
-        symbols: &[u32],
-        mut keep: impl FnMut() -> bool,
-        mut emit: impl FnMut(u32, usize),
-    ) {
-        // A linked list from position 1 on, between two ends that never merge.
-        let mut ids = [&[NO_ID], symbols, &[NO_ID]].concat();
-        let mut next: Vec<usize> = (1..=ids.len()).collect();
-        let mut previous: Vec<usize> = (0..ids.len()).map(|at| at.saturating_sub(1)).collect();
-        let candidate = |ids: &[u32], at: usize, right: usize| {
-            let rank = pairs::rank(self.table, ids[at], ids[right]);
-            (rank != NO_RANK).then_some(Reverse((rank, at as u32)))
-        };
-        let mut queue: BinaryHeap<_> =
-            (1..symbols.len()).filter_map(|at| candidate(&ids, at, at + 1)).collect();
-        let mut refused = Vec::new();
-        while let Some(best @ Reverse((rank, at))) = queue.pop() {
-            let (at, right) = (at as usize, next[at as usize]);
-            if !keep() {
-                refused.push(best);
-                continue;
-            }
-            queue.extend(refused.drain(..));
-            if candidate(&ids, at, right) != Some(best) {
-                continue;
-            }
-            (ids[at], ids[right]) = (self.merges[rank as usize][2], NO_ID);
-            (next[at], previous[next[right]]) = (next[right], at);
-            queue.extend(candidate(&ids, previous[at], at));
-            queue.extend(candidate(&ids, at, next[at]));
-        }
-        ids.iter()
-            .skip(1)
-            .enumerate()
-            .filter(|&(_, &id)| id != NO_ID)
-            .for_each(|(at, &id)| emit(id, at));
-    }
-
-    /// Merges a long row in linear time, a window at a time.
-    ///
-    /// Tokens are the right result exactly when each two neighbours are what merging those two
-    /// alone gives. So a window may start at a token of the one before, and if it begins with that
-    /// same token, the two results join. If not, it starts again twice as far back.
-    #[inline(never)]
-    fn merge_by_windows<S: Simd>(self, simd: S, symbols: &[u32], ids: &mut Vec<u32>) {
-        let (mut tokens, mut window): (Vec<(u32, u32)>, Vec<_>) = Default::default();
-        let (mut done, mut overlap) = (0, 1);
-        while done < symbols.len() {
-            let redone =
-                tokens.iter().rev().take_while(|token| done - (token.1 as usize) < overlap).count()
-                    + 1;
-            let kept = tokens.len().saturating_sub(redone);
-            let start = tokens.get(kept).map_or(0, |token| token.1 as usize);
-            let end = symbols.len().min(start + WINDOW.max(2 * (done - start)));
-            window.clear();
-            self.merge_at_once::<S, false>(
-                simd,
-                &symbols[start..end],
-                || true,
-                |id, at| window.push((id, (start + at) as u32)),
-            );
-            if kept == 0 || window[0] == tokens[kept] {
-                tokens.truncate(kept);
-                tokens.append(&mut window);
-                (done, overlap) = (end, 8);
-            } else {
-                overlap = 2 * (done - start);
-            }
-        }
-        ids.extend(tokens.iter().map(|token| token.0));
+    pub(super) fn tokens(&self, row: usize) -> impl Iterator<Item = (u32, usize)> {
+        let start = self.starts[row] as usize;
+        let places = std::iter::successors(Some(start), |&at| Some(self.links[at][1] as usize));
+        places.map(move |at| (self.ids[at], at - start)).take_while(|token| token.0 != NO_ID)
     }
 }
 
-/// `16 * N` values that stay in registers: setting one is a blend, not a store.
-#[derive(Clone, Copy)]
-struct Lanes<S: Simd, const N: usize>([u32x16<S>; N]);
-
-impl<S: Simd, const N: usize> Lanes<S, N> {
-    #[inline(always)]
-    fn new(simd: S, values: [[u32; 16]; N]) -> Self {
-        let mut vectors = [u32x16::splat(simd, 0); N];
-        for (vector, values) in vectors.iter_mut().zip(values) {
-            *vector = u32x16::load_array(simd, values);
-        }
-        Self(vectors)
+impl Merger<'_> {
+    /// Adds a row of ids for each row of symbols.
+    #[simd]
+    pub fn merge<S: Simd>(
+        self,
+        simd: S,
+        symbols: &Ragged<u32>,
+        lists: &mut Lists,
+        ids: &mut Ragged<u32>,
+    ) {
+        let long = |row: &[u32], ids: &mut Vec<u32>| self.merge_by_windows(simd, row, ids);
+        lists.load::<false>(symbols.rows().filter(|row| row.len() <= MAX_ROW));
+        self.run_rounds::<S, false>(simd, lists, || true);
+        collect(symbols, lists, long, ids);
     }
 
-    #[inline(always)]
-    fn min(&self) -> u32 {
-        let mut least = self.0[0];
-        for &vector in &self.0[1..] {
-            least = least.min(vector);
-        }
-        least.reduce_min()
+    /// BPE-dropout: `keep` is asked about each candidate, and those that it refuses are offered
+    /// again once it accepts one. As in the reference, that includes candidates which an earlier
+    /// merge has made stale. Leaving them out would make the same probability drop more.
+    #[simd]
+    pub fn merge_some<S: Simd>(
+        self,
+        simd: S,
+        symbols: &Ragged<u32>,
+        mut keep: impl FnMut() -> bool,
+        lists: &mut Lists,
+        ids: &mut Ragged<u32>,
+    ) {
+        lists.load::<true>(symbols.rows().filter(|row| row.len() <= MAX_ROW));
+        self.run_rounds::<S, true>(simd, lists, &mut keep);
+        let long = |row: &[u32], ids: &mut Vec<u32>| {
+            self.merge_with_heap(row, &mut keep, |id, _| ids.push(id))
+        };
+        collect(symbols, lists, long, ids);
     }
 
-    /// The least value that is at least `least`.
-    #[inline(always)]
-    fn min_from(groups: [Self; 3], least: u32) -> u32 {
-        // Smaller values wrap around, to beyond all the others.
-        let mut gaps = groups[0].0[0] - least;
-        for group in groups {
-            for vector in group.0 {
-                gaps = gaps.min(vector - least);
+    #[simd]
+    pub(super) fn run_rounds<S: Simd, const DROPS: bool>(
+        self,
+        simd: S,
+        lists: &mut Lists,
+        mut keep: impl FnMut() -> bool,
+    ) {
+        let Lists { ids, links, ranks, active, chosen, made, .. } = lists;
+        let (ids, links, ranks, mut active) =
+            (&mut ids[..], &mut links[..], &mut ranks[..], &mut active[..]);
+        let (chosen, [lefts, rights, new_ranks, places]) =
+            (&mut chosen[..], made.each_mut().map(|own| &mut own[..]));
+        self.pairs.rank_all(simd, ids, &ids[1..], ranks);
+        while !active.is_empty() {
+            let (mut going_on, mut merging) = (0, 0);
+            for index in 0..active.len() {
+                let mut row = active[index];
+                let best = best_candidate::<S, DROPS>(simd, ranks, row);
+                let (lane, rank) = (best % (1 << LANE_BITS), best >> LANE_BITS);
+                let (at, exists) = (row.start + lane, rank != NO_RANK);
+                chosen[merging] = [at, rank, row.start + row.lanes];
+                prefetch(self.merges.as_ptr().wrapping_add(rank as usize * usize::from(exists)));
+                let mut merges = exists;
+                if DROPS {
+                    let is_kept = exists & keep();
+                    let at = (at * u32::from(is_kept)) as usize;
+                    (ranks[at], merges) = (NO_RANK, (lane < row.len) & (ids[at] != NO_ID));
+                    row.least = best.wrapping_add(1) * u32::from(!is_kept);
+                    row.lanes += u32::from(merges);
+                }
+                active[going_on] = row;
+                going_on += usize::from(exists);
+                merging += usize::from(merges);
             }
+            let pairs = lefts.as_chunks_mut().0.iter_mut().zip(rights.as_chunks_mut().0);
+            for ((&[at, rank, spare], (lefts, rights)), places) in
+                chosen[..merging].iter().zip(pairs).zip(places.as_chunks_mut().0)
+            {
+                let ([previous, right], merged) =
+                    (links[at as usize], self.merges[rank as usize][2]);
+                let next = links[right as usize][1];
+                if DROPS {
+                    (ranks[spare as usize], ids[right as usize]) =
+                        (ranks[previous as usize], NO_ID);
+                } else {
+                    ranks[right as usize] = NO_RANK;
+                }
+                (ids[at as usize], links[at as usize][1], links[next as usize][0]) =
+                    (merged, next, at);
+                (*lefts, *rights, *places) = (
+                    [ids[previous as usize], merged],
+                    [merged, ids[next as usize]],
+                    [previous, at],
+                );
+            }
+            // Whole vectors are quicker than a scalar remainder, unless there is nothing else.
+            let count =
+                if merging < 3 { 2 * merging } else { (2 * merging).next_multiple_of(LANES) };
+            self.pairs.rank_all(simd, lefts, rights, &mut new_ranks[..count]);
+            places[..2 * merging]
+                .iter()
+                .zip(&*new_ranks)
+                .for_each(|(&at, &rank)| ranks[at as usize] = rank);
+            active = &mut active[..going_on];
         }
-        gaps.reduce_min().saturating_add(least)
     }
+}
 
-    #[inline(always)]
-    fn has(&self, value: u32) -> bool {
-        let mut found = false;
-        for vector in self.0 {
-            found |= vector.simd_eq(value).any_true();
+/// The least rank of a row, above its lane.
+#[inline(always)]
+fn best_candidate<S: Simd, const DROPS: bool>(simd: S, ranks: &[u32], row: Row) -> u32 {
+    // Subtracting the least makes refused candidates wrap around, to beyond all the others.
+    let least = if DROPS { row.least } else { 0 };
+    let (mut best, mut at) = (u32x16::splat(simd, u32::MAX), 0);
+    loop {
+        let lanes = u32x16::from_fn(simd, |lane| lane as u32) + at;
+        let vector = u32x16::from_slice(simd, &ranks[(row.start + at) as usize..][..LANES]);
+        best = lanes
+            .simd_lt(row.lanes)
+            .select(best.min(((vector << LANE_BITS) | lanes) - least), best);
+        at += LANES as u32;
+        if at >= row.lanes {
+            return best.reduce_min().saturating_add(least);
         }
-        found
     }
+}
 
-    #[inline(always)]
-    fn without(mut self, value: u32) -> Self {
-        for vector in &mut self.0 {
-            *vector =
-                vector.simd_eq(value).select(u32x16::splat(vector.token(), u32::MAX), *vector);
+#[inline(always)]
+fn collect(
+    symbols: &Ragged<u32>,
+    lists: &Lists,
+    mut merge_long: impl FnMut(&[u32], &mut Vec<u32>),
+    ids: &mut Ragged<u32>,
+) {
+    let mut short_rows = 0..;
+    for row in symbols.rows() {
+        if row.len() > MAX_ROW {
+            merge_long(row, &mut ids.values);
+        } else if let Some(index) = short_rows.next() {
+            lists.tokens(index).for_each(|(id, _)| ids.values.push(id));
         }
-        self
-    }
-
-    #[inline(always)]
-    fn get(&self, at: usize) -> u32 {
-        self.0.get(at / 16).map_or(u32::MAX, |vector| vector[at % 16])
-    }
-
-    #[inline(always)]
-    fn set(&mut self, at: usize, value: u32) {
-        for (index, vector) in self.0.iter_mut().enumerate() {
-            let positions = u32x16::from_fn(vector.token(), |lane| (16 * index + lane) as u32);
-            *vector =
-                positions.simd_eq(at as u32).select(u32x16::splat(vector.token(), value), *vector);
-        }
+        ids.end_row();
     }
 }
 
@@ -286,15 +248,22 @@ mod tests {
             if round % 2 == 0 {
                 merges.shuffle(&mut rng);
             }
-            let symbols: Vec<u32> =
-                (0..rng.random_range(0..round + 1)).map(|_| rng.random_range(0..letters)).collect();
-            let expected = textbook(&merges, symbols.clone());
-            let merger = Merger { table: &pairs::build(&merges), merges: &merges };
+            let mut row = |_| {
+                (0..rng.random_range(0..round + 1))
+                    .map(|_| rng.random_range(0..letters))
+                    .collect::<Vec<u32>>()
+            };
+            let symbols: Ragged<u32> = (0..3).map(&mut row).collect();
+            let expected: Ragged<u32> =
+                symbols.rows().map(|row| textbook(&merges, row.to_vec())).collect();
+            let table = crate::bpe::model::pairs::Pairs::new(&merges);
+            let merger = Merger { pairs: table.ranks(), merges: &merges };
             for &level in Level::available() {
-                let (mut by_windows, mut at_once) = (Vec::new(), Vec::new());
-                dispatch!(level, simd => merger.merge(simd, &symbols, &mut by_windows));
-                dispatch!(level, simd => merger.merge_at_once::<_, false>(simd, &symbols, || true, |id, _| at_once.push(id)));
-                assert_eq!((&by_windows, &at_once), (&expected, &expected), "{level:?}");
+                let (mut plain, mut kept, mut lists) =
+                    <(Ragged<u32>, Ragged<u32>, Lists)>::default();
+                dispatch!(level, simd => merger.merge(simd, &symbols, &mut lists, &mut plain));
+                dispatch!(level, simd => merger.merge_some(simd, &symbols, || true, &mut lists, &mut kept));
+                assert_eq!((&plain, &kept), (&expected, &expected), "{level:?}");
             }
         }
     }

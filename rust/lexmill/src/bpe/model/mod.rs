@@ -2,7 +2,9 @@
 
 pub(super) mod alphabet;
 mod cache;
+mod deferred;
 mod joins;
+mod long_rows;
 mod lookup;
 mod merge;
 pub(super) mod pairs;
@@ -11,11 +13,12 @@ pub(super) use joins::Joins;
 pub(super) use lookup::{PieceEncoder, PieceScratch};
 
 use crate::runtime::model_file::{ModelFile, ModelWriter};
-use crate::runtime::{Buffer, Lexicon, Result, ensure};
+use crate::runtime::simd::dispatch;
+use crate::runtime::{Buffer, Lexicon, Ragged, Result, ensure};
 use alphabet::{Alphabet, ModelOptions, Spelling};
 use cache::Cache;
 use merge::Merger;
-use pairs::{NO_ID, NO_RANK};
+use pairs::{NO_ID, NO_RANK, Pairs};
 
 const SHORT_CACHE_BYTES: usize = 32 << 20;
 const LONG_CACHE_BYTES: usize = 16 << 20;
@@ -27,17 +30,13 @@ pub struct Tables {
     pub tokens: Lexicon,
     /// Left id, right id and merged id, by rank.
     merges: Buffer<u32>,
-    pairs: Buffer<u64>,
+    pairs: Pairs,
 }
 
 impl Tables {
     pub fn new(tokens: Lexicon, merges: Vec<[u32; 3]>) -> Result<Self> {
         check_size(tokens.len(), merges.len())?;
-        Ok(Self {
-            tokens,
-            pairs: pairs::build(&merges).into(),
-            merges: merges.into_flattened().into(),
-        })
+        Ok(Self { tokens, pairs: Pairs::new(&merges), merges: merges.into_flattened().into() })
     }
 
     pub fn merges(&self) -> &[[u32; 3]] {
@@ -47,19 +46,19 @@ impl Tables {
     pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {
         self.tokens.write("tokens", writer);
         writer.array("merges", &[self.merges().len(), 3], &self.merges);
-        writer.vector("pairs", &self.pairs);
+        self.pairs.write(writer);
     }
 
     pub fn read(file: &ModelFile) -> Result<Self> {
+        let merges: Buffer<u32> = file.array("merges")?;
         let tables = Self {
             tokens: Lexicon::read("tokens", file)?,
-            merges: file.array("merges")?,
-            pairs: file.array("pairs")?,
+            pairs: Pairs::read(file, merges.len() / 3)?,
+            merges,
         };
         check_size(tables.tokens.len(), tables.merges().len())?;
         ensure!(
-            tables.merges.iter().max().is_none_or(|&id| (id as usize) < tables.tokens.len())
-                && pairs::is_sound(&tables.pairs, tables.merges().len()),
+            tables.merges.iter().max().is_none_or(|&id| (id as usize) < tables.tokens.len()),
             "the file is damaged: its merges do not fit its vocabulary"
         );
         Ok(tables)
@@ -110,7 +109,45 @@ impl Model {
         (!self.ignore_merges).then_some(&self.joins)
     }
 
+    /// Replaces `symbols` with a row for each piece.
+    #[inline(always)]
+    fn symbols<'a>(&self, pieces: impl Iterator<Item = &'a [u8]>, symbols: &mut Ragged<u32>) {
+        symbols.clear();
+        for piece in pieces {
+            self.alphabet.push_symbols(&self.tables.tokens, piece, &mut symbols.values);
+            symbols.end_row();
+        }
+    }
+
+    /// Each piece's own id, if it has one. Empty unless the model takes that before any merges.
+    fn whole_tokens(&self, pieces: &Ragged<u8>, spelled: &mut Ragged<u8>) -> Vec<Option<u32>> {
+        if !self.ignore_merges {
+            return Vec::new();
+        }
+        spelled.clear();
+        for piece in pieces.rows() {
+            self.alphabet.spelling.write(piece, &mut spelled.values);
+            spelled.end_row();
+        }
+        self.tables.tokens.find_all(spelled.rows())
+    }
+
+    /// The ids of a few pieces, found without the caches.
+    pub fn encode_uncached(&self, pieces: &Ragged<u8>) -> Ragged<u32> {
+        let (mut symbols, mut merged) = Default::default();
+        self.symbols(pieces.rows(), &mut symbols);
+        if self.tables.merges().is_empty() {
+            return symbols;
+        }
+        dispatch!(simd => self.merger().merge(simd, &symbols, &mut Default::default(), &mut merged));
+        let whole = self.whole_tokens(pieces, &mut Ragged::default());
+        let row = |index| {
+            whole.get(index).and_then(Option::as_ref).map_or(&merged[index], std::slice::from_ref)
+        };
+        (0..pieces.len()).map(|index| row(index).iter().copied()).collect()
+    }
+
     fn merger(&self) -> Merger<'_> {
-        Merger { table: &self.tables.pairs, merges: self.tables.merges() }
+        Merger { pairs: self.tables.pairs.ranks(), merges: self.tables.merges() }
     }
 }

@@ -1,4 +1,14 @@
-//! The rank of a pair of ids, found with two independent loads and no branch: a cuckoo table.
+//! The rank of a pair of ids, found with two loads and no branch.
+//!
+//! The hash is perfect: pairs are dealt to small buckets, and each bucket has a pilot that sends
+//! its pairs to slots of their own (Pibiri and Trani, 2021). A bucket also has a Bloom filter, so
+//! most pairs that do not merge leave the slots out of the CPU's caches.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use crate::runtime::model_file::{ModelFile, ModelWriter};
+use crate::runtime::{Buffer, Ragged, Result, ensure};
 
 /// Ids have 20 bits, and the last value is kept for "no token".
 pub const ID_BITS: u32 = 20;
@@ -7,67 +17,167 @@ const RANK_BITS: u32 = 24;
 /// The rank of a pair that does not merge: above every real one.
 pub const NO_RANK: u32 = (1 << RANK_BITS) - 1;
 const EMPTY: u64 = u64::MAX;
-const MAX_EVICTIONS: usize = 200;
 
-/// An entry is the left id, the right id and the rank, from the top bit down.
+#[derive(Clone)]
+pub struct Pairs {
+    /// A pilot above a filter, in 16 bits each.
+    buckets: Buffer<u32>,
+    /// The left id, the right id and the rank, from the top bit down.
+    slots: Buffer<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct PairRanks<'a> {
+    buckets: &'a [u32],
+    slots: &'a [u64],
+}
+
 #[inline(always)]
 fn key(left: u32, right: u32) -> u64 {
     (u64::from(left) << ID_BITS | u64::from(right)) << RANK_BITS
 }
 
+/// In halves of 32 bits, which vectors multiply well.
+#[derive(Clone, Copy)]
+struct Hash(u32, u32);
+
+/// Scales a hash to below `len`.
 #[inline(always)]
-fn homes(key: u64, slots: usize) -> [usize; 2] {
-    let product = u128::from(key ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-    let hash = product as u64 ^ (product >> 64) as u64;
-    [hash >> 32, hash & 0xffff_ffff].map(|half| ((half * slots as u64) >> 32) as usize)
+fn reduce(hash: u32, len: usize) -> usize {
+    ((u64::from(hash) * u64::from(len as u32)) >> 32) as usize
 }
 
-#[inline(always)]
-pub fn rank(table: &[u64], left: u32, right: u32) -> u32 {
-    let key = key(left, right);
-    let [first, second] = homes(key, table.len());
-    // XOR leaves the rank of a matching entry, and a larger number for any other.
-    (table[first] ^ key).min(table[second] ^ key).min(NO_RANK.into()) as u32
-}
+impl Hash {
+    #[inline(always)]
+    fn of(left: u32, right: u32) -> Self {
+        let mix = |a: u32, b: u32| {
+            let sum = left.wrapping_mul(a).wrapping_add(right.wrapping_mul(b));
+            sum ^ sum >> 15
+        };
+        Self(mix(0x9e37_79b1, 0x85eb_ca77).wrapping_mul(0x2c1b_3c6d), mix(0xc2b2_ae3d, 0x27d4_eb2f))
+    }
 
-/// The table for merges in order of rank. If a pair is repeated, its last rank counts.
-pub fn build(merges: &[[u32; 3]]) -> Vec<u64> {
-    let mut slots = merges.len() * 9 / 4 + 16;
-    loop {
-        let mut table = vec![EMPTY; slots];
-        let mut entries =
-            (0..).zip(merges).map(|(rank, &[left, right, _])| key(left, right) | rank);
-        if entries.all(|entry| insert(&mut table, entry)) {
-            return table;
-        }
-        slots += slots / 8;
+    #[inline(always)]
+    fn filter(self) -> u32 {
+        1 << (self.1 & 15) | 1 << (self.1 >> 4 & 15)
+    }
+
+    #[inline(always)]
+    fn slot(self, pilot: u32, slots: usize) -> usize {
+        reduce(self.1.wrapping_mul((2 * pilot + 1).wrapping_mul(0x297a_2d39)), slots)
     }
 }
 
-fn insert(table: &mut [u64], mut entry: u64) -> bool {
-    let key_of = |entry: u64| entry & !u64::from(NO_RANK);
-    let [first, second] = homes(key_of(entry), table.len());
-    let is_repeat = |slot: usize| key_of(table[slot]) == key_of(entry);
-    let mut slot = if is_repeat(first) || !is_repeat(second) && table[first] == EMPTY {
-        first
-    } else {
-        second
-    };
-    for _ in 0..MAX_EVICTIONS {
-        let evicted = std::mem::replace(&mut table[slot], entry);
-        if evicted == EMPTY || key_of(evicted) == key_of(entry) {
-            return true;
-        }
-        let [first, second] = homes(key_of(evicted), table.len());
-        (entry, slot) = (evicted, first ^ second ^ slot);
+impl PairRanks<'_> {
+    /// The slot that holds the pair, if any does.
+    #[inline(always)]
+    fn slot(self, left: u32, right: u32) -> u32 {
+        let hash = Hash::of(left, right);
+        let bucket = *self.buckets.get(reduce(hash.0, self.buckets.len())).unwrap_or(&0);
+        std::hint::select_unpredictable(
+            hash.filter() & !bucket == 0,
+            hash.slot(bucket >> 16, self.slots.len()) as u32,
+            0,
+        )
     }
-    false
+
+    #[inline(always)]
+    fn rank_in(self, slot: u32, left: u32, right: u32) -> u32 {
+        // XOR leaves the rank of a matching entry, and a larger number for any other. That is capped
+        // by arithmetic, because `min` compiles to a branch that waits for the load.
+        let rest = *self.slots.get(slot as usize).unwrap_or(&EMPTY) ^ key(left, right);
+        (rest | (rest >> RANK_BITS).wrapping_neg() >> (64 - RANK_BITS)) as u32 & NO_RANK
+    }
+
+    #[inline(always)]
+    pub fn rank(self, left: u32, right: u32) -> u32 {
+        self.rank_in(self.slot(left, right), left, right)
+    }
+
+    /// The loops cannot panic and have no branches, so they compile to vector gathers.
+    #[inline(never)]
+    #[simd]
+    pub fn rank_all<S: Simd>(self, _simd: S, lefts: &[u32], rights: &[u32], ranks: &mut [u32]) {
+        let (lefts, rights) = (&lefts[..ranks.len()], &rights[..ranks.len()]);
+        for at in 0..ranks.len() {
+            ranks[at] = self.slot(lefts[at], rights[at]);
+        }
+        for at in 0..ranks.len() {
+            ranks[at] = self.rank_in(ranks[at], lefts[at], rights[at]);
+        }
+    }
 }
 
-/// Whether every entry has a rank below `merges`.
-pub fn is_sound(table: &[u64], merges: usize) -> bool {
-    let in_range = |entry: u64| entry == EMPTY || entry & u64::from(NO_RANK) < merges as u64;
-    !table.is_empty()
-        && table.len() <= u32::MAX as usize
-        && table.iter().fold(true, |all, &entry| all & in_range(entry))
+impl Pairs {
+    /// `merges` are in order of rank. If a pair is repeated, its last rank counts.
+    pub fn new(merges: &[[u32; 3]]) -> Self {
+        let mut sizes = (4..).map(|thirds| (merges.len() + 48) * thirds / 3);
+        sizes.find_map(|slots| Self::with_slots(merges, slots)).expect("a large enough table works")
+    }
+
+    fn with_slots(merges: &[[u32; 3]], slots: usize) -> Option<Self> {
+        let count = slots / 3;
+        let hash = |rank: u32| Hash::of(merges[rank as usize][0], merges[rank as usize][1]);
+        let members = Ragged::grouped(
+            count,
+            (0..merges.len() as u32).rev().map(|rank| (reduce(hash(rank).0, count), rank)),
+        );
+        // The largest buckets are the hardest to place, so they go first.
+        let by_size =
+            members.ranges().zip(0u32..).map(|(range, bucket)| (range.len().min(15), bucket));
+        let order = Ragged::grouped(16, by_size).values;
+        let (mut buckets, mut table) = (vec![0; count], vec![EMPTY; slots]);
+        let (mut is_taken, mut own, mut places) =
+            (vec![false; slots], Vec::<(Hash, u64)>::new(), Vec::new());
+        for bucket in order.into_iter().rev().map(|bucket| bucket as usize) {
+            own.clear();
+            for &rank in &members[bucket] {
+                let [left, right, _] = merges[rank as usize];
+                if own.iter().all(|other| (other.1 ^ key(left, right)) >> RANK_BITS != 0) {
+                    own.push((hash(rank), key(left, right) | u64::from(rank)));
+                }
+            }
+            let pilot = (0..1 << 16).find(|&pilot| {
+                places.clear();
+                places.extend(own.iter().map(|(hash, _)| hash.slot(pilot, slots)));
+                !places.iter().fold(false, |any, &place| any | is_taken[place])
+                    && (1..places.len()).all(|index| !places[..index].contains(&places[index]))
+            })?;
+            buckets[bucket] = own.iter().fold(pilot << 16, |word, (hash, _)| word | hash.filter());
+            for (&place, &(_, entry)) in places.iter().zip(&own) {
+                (is_taken[place], table[place]) = (true, entry);
+            }
+        }
+        Some(Self { buckets: buckets.into(), slots: table.into() })
+    }
+
+    #[inline]
+    pub fn ranks(&self) -> PairRanks<'_> {
+        PairRanks { buckets: &self.buckets, slots: &self.slots }
+    }
+
+    pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {
+        writer.vector("pairs.buckets", &self.buckets);
+        writer.vector("pairs.slots", &self.slots);
+    }
+
+    /// Every entry must be of two real ids, with a rank below `merges`.
+    pub fn read(file: &ModelFile, merges: usize) -> Result<Self> {
+        let pairs =
+            Self { buckets: file.array("pairs.buckets")?, slots: file.array("pairs.slots")? };
+        let is_sound = |entry: u64| {
+            let (left, right) =
+                (entry >> (ID_BITS + RANK_BITS), entry >> RANK_BITS & u64::from(NO_ID));
+            (entry == EMPTY)
+                | (entry & u64::from(NO_RANK) < merges as u64) & (left.max(right) < NO_ID.into())
+        };
+        let fits = |len: usize| (1..=u32::MAX as usize).contains(&len);
+        ensure!(
+            fits(pairs.buckets.len())
+                && fits(pairs.slots.len())
+                && pairs.slots.iter().fold(true, |all, &entry| all & is_sound(entry)),
+            "the file is damaged: its pairs do not fit its merges"
+        );
+        Ok(pairs)
+    }
 }

@@ -11,9 +11,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::PieceCounts;
-use crate::bpe::model::{Model, PieceEncoder, PieceScratch};
+use crate::bpe::model::Model;
 use crate::runtime::memory::prefetch;
-use crate::runtime::{Job, Lexicon, Result, ensure};
+use crate::runtime::{Job, Lexicon, Ragged, Result, ensure};
 
 /// Between words, and inside merged tokens.
 const NONE: u32 = u32::MAX;
@@ -35,20 +35,31 @@ impl Words {
     pub fn new(counts: PieceCounts, model: &Model) -> Result<Self> {
         let separator = Slot { symbol: NONE, weight: 0 };
         let (mut slots, mut weights) = (vec![separator], Vec::with_capacity(counts.len()));
-        let mut encoder =
-            PieceEncoder { model, scratch: &mut PieceScratch::default(), ids: &mut Vec::new() };
-        counts.for_each(|piece, mut count| {
-            encoder.ids.clear();
-            encoder.encode_uncached(piece);
+        let mut enter = |pieces: &mut Ragged<u8>, counts: &[u64]| {
+            for (ids, mut count) in model
+                .encode_uncached(pieces)
+                .rows()
+                .zip(counts[counts.len() - pieces.len()..].iter().copied())
+            {
+                // A word too frequent for 32 bits is entered more than once.
+                while count > 0 && ids.len() > 1 {
+                    let weight = count.min(u32::MAX.into()) as u32;
+                    slots.extend(ids.iter().map(|&symbol| Slot { symbol, weight }));
+                    slots.push(separator);
+                    count -= u64::from(weight);
+                }
+            }
+            pieces.clear();
+        };
+        let mut pieces = Ragged::default();
+        counts.for_each(|piece, count| {
+            pieces.push_row(piece.bytes());
             weights.push(count);
-            // A word too frequent for 32 bits is entered more than once.
-            while count > 0 && encoder.ids.len() > 1 {
-                let weight = count.min(u32::MAX.into()) as u32;
-                slots.extend(encoder.ids.iter().map(|&symbol| Slot { symbol, weight }));
-                slots.push(separator);
-                count -= u64::from(weight);
+            if pieces.len() == 256 {
+                enter(&mut pieces, &weights);
             }
         });
+        enter(&mut pieces, &weights);
         ensure!(
             slots.len() < NONE as usize,
             "the distinct words of the corpus are over the limit of 4 GiB; train on a sample"

@@ -61,9 +61,9 @@ impl<'a> Conll<'a> {
             })
             .is_empty()
         };
-        let tabbed = lines.iter().filter(|line| line.trim_ascii().contains('\t')).count();
-        let has_tabs = 2 * tabbed
-            > lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#')).count();
+        let plain = lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#'));
+        let has_tabs = 2 * plain.clone().filter(|line| line.trim_ascii().contains('\t')).count()
+            > plain.count();
         let (mut rows, mut widths) = (Ragged::default(), BTreeMap::new());
         for line in lines.iter().map(|line| line.trim_start_matches('\u{feff}')) {
             let is_row =

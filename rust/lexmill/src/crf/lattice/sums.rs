@@ -16,6 +16,8 @@ use super::{Buffers, Counts, Lattice, LogSpace};
 use crate::runtime::simd::{exp, load, maximum, store, vectors, weighted_sum};
 
 const FLOOR: f32 = -50.0;
+/// Cells of a matrix, two of which fit in a first-level cache.
+const MAX_INTERLEAVED: usize = 4096;
 /// About e⁻³⁴, which leaves an error of e⁻¹⁶.
 const LEAST_MASS: f32 = 2e-15;
 
@@ -90,21 +92,37 @@ impl Lattice<'_> {
             log_z += f64::from(largest) + f64::from(shift);
         }
 
-        // The two passes are independent, so taking them in turn hides the latency of each.
         totals.clear();
         row.fill(1.0);
         beta[at(len - 1)].fill(1.0);
-        for (step, back) in (0..len).zip((0..len).rev()) {
-            if step > 0 {
-                let matrix = &transitions.forward[transitions.before(step)];
-                multiply(simd, &alpha[at(step - 1)][..labels], matrix, row);
-                let matrix = &transitions.backward[transitions.before(back + 1)];
-                multiply(simd, &gamma[at(back + 1)][..labels], matrix, &mut beta[at(back)]);
+        // The two passes are independent, so taking them in turn hides the latency of each. Large
+        // matrices would push each other out of the cache, so then one pass lags by all its length.
+        let lag = if labels * stride > MAX_INTERLEAVED { len } else { 0 };
+        for step in 0..len + lag {
+            if step < len {
+                if step > 0 {
+                    multiply(
+                        simd,
+                        &alpha[at(step - 1)][..labels],
+                        &transitions.forward[transitions.before(step)],
+                        row,
+                    );
+                }
+                totals.push(normalized_product(simd, &psi[at(step)], row, &mut alpha[at(step)]));
             }
-            totals.push(normalized_product(simd, &psi[at(step)], row, &mut alpha[at(step)]));
-            normalized_product(simd, &psi[at(back)], &beta[at(back)], &mut gamma[at(back)]);
+            if step >= lag {
+                let back = len + lag - 1 - step;
+                if step > lag {
+                    multiply(
+                        simd,
+                        &gamma[at(back + 1)][..labels],
+                        &transitions.backward[transitions.before(back + 1)],
+                        &mut beta[at(back)],
+                    );
+                }
+                normalized_product(simd, &psi[at(back)], &beta[at(back)], &mut gamma[at(back)]);
+            }
         }
-
         // β gives way to the marginals, and cₜ to 1 / nₜ.
         let (mut product, mut is_sound) = (1.0, true);
         for (step, total) in totals.iter_mut().enumerate() {

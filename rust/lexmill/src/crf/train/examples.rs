@@ -183,6 +183,9 @@ impl Examples {
         gradient.fill(0.0);
         for examples in self.list[share].chunks(32) {
             for &example in examples {
+                for values in [weights.values, gradient] {
+                    self.units[example.unit].prefetch(example.sentence, values);
+                }
                 loss += f64::from(example.weight)
                     * self.likelihood(simd, example, weights, &mut scratch);
                 self.add_gradient(simd, example, &scratch, 1.0, None, gradient);

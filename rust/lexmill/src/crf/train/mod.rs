@@ -81,7 +81,7 @@ pub struct Trainer {
     options: Options,
     /// Has every feature, and the weights to start from.
     pub start: Tagger,
-    /// For each slot, about 1 / √(the loss's curvature). It is 0 where there is no feature.
+    /// For each slot, a factor that evens out the loss's curvature. It is 0 where there is no feature.
     scales: Aligned<f32>,
     development: Option<(Vec<Features>, Constraints)>,
 }

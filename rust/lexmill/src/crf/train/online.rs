@@ -114,7 +114,7 @@ fn calibrate(
     };
     // The largest scale belongs to the rarest feature, and the smallest to the steepest.
     let steepest = trainer.scales.iter().copied().filter(|&scale| scale > 0.0).fold(1.0, f32::min);
-    let mut rate = f64::from(steepest * 100.0).powi(2).min(0.1);
+    let mut rate = f64::from(steepest * 10.0).powi(2).min(0.1);
     let losses: Vec<f64> = job.map([rate, 2.0 * rate], loss_at)?;
     let (factor, mut best) =
         if losses[1] < losses[0] { (2.0, losses[1]) } else { (0.5, losses[0]) };

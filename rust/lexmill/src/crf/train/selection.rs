@@ -138,10 +138,13 @@ impl Tally {
 
         let mut scales = Aligned::try_zeroed(layout.size)?;
         for (attribute, row) in (0..).zip(rows.rows()) {
-            let all: f32 = row.iter().map(|entry| entry.1.square).sum();
-            let scale = |own: f32| scale(own, all / labels as f32, options);
+            let mut all = Sums::default();
+            row.iter().for_each(|entry| all.add(entry.1));
+            let magnitude = (all.square / all.size).max(1.0);
+            let scale = |own: f32| scale(own, all.square / labels as f32, magnitude, options);
             if has_all != Some(false) {
-                layout.slots(attribute).for_each(|(_, slot)| scales[slot] = scale(0.0));
+                let unseen = scale(0.0);
+                layout.slots(attribute).for_each(|(_, slot)| scales[slot] = unseen);
             }
             for &(outcome, sums) in row {
                 scales[layout.slot(attribute, outcome).expect("laid out above")] =
@@ -156,7 +159,7 @@ impl Tally {
             let is_seen = sums.is_some_and(|sums| sums.size >= options.min_freq);
             if learns && (is_seen || options.all_possible_transitions) {
                 let own = sums.map_or(0.0, |sums| sums.square);
-                scales[from * layout.stride + to] = scale(own, mean, options);
+                scales[from * layout.stride + to] = scale(own, mean, 1.0, options);
             }
         }
 
@@ -204,20 +207,16 @@ fn pays_dense(row: &[(u32, Sums)], labels: usize) -> bool {
     // Σ|x|² / Σx² is the number of occurrences, if the values are of one size.
     let occurrences: f32 =
         row.iter().map(|(_, sums)| sums.size / sums.square.max(1e-30) * sums.size).sum();
-    occurrences * (used - stride * 3.0 / 64.0) > tune("DENSE", 1.0) * (stride - used)
+    occurrences * (used - stride * 3.0 / 64.0) > stride - used
 }
 
-/// About 1 / √(curvature) of a feature: from its own squared values, and the mean over all labels.
-fn scale(own: f32, mean: f32, options: &Options) -> f32 {
-    static T: std::sync::LazyLock<[f32; 4]> = std::sync::LazyLock::new(|| {
-        [tune2("K", 0.05), tune2("MEAN", 0.3), tune2("POW", 0.5), tune2("FLOOR", 0.1)]
-    });
-    (2.0 * options.c2 as f32 + T[3] + T[0] * (own + T[1] * mean)).powf(-T[2])
-}
-fn tune2(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-fn tune(name: &str, default: f32) -> f32 {
-    static T: std::sync::OnceLock<f32> = std::sync::OnceLock::new();
-    *T.get_or_init(|| tune2(name, default))
+/// A feature's scale, from its own squared values and their mean over all labels, in units of the
+/// attribute's typical value.
+///
+/// 1 / √(curvature) would be the power −0.5. But frequent features overlap, and along their
+/// differences the loss is flat, so that strong a correction slows the last iterations.
+fn scale(own: f32, mean: f32, magnitude: f32, options: &Options) -> f32 {
+    let curvature =
+        2.0 * options.c2 as f32 + 0.1 + 0.3 * (own + 0.3 * mean) / (magnitude * magnitude);
+    curvature.powf(-0.22) / magnitude
 }

@@ -37,7 +37,7 @@ struct Reader {
 
 impl Reader {
     fn encode(&mut self, words: &Words) -> Vec<u32> {
-        let mut block = Vec::with_capacity(words.len() + words.sentence_ends.len());
+        let mut block = Vec::with_capacity(words.count() + words.sentence_ends.len());
         for (sentence, is_end) in words.sentences() {
             block.extend(words.ranges[sentence].iter().map(|range| {
                 let id = *self.ids.entry(&words.text, range.clone(), || {
@@ -79,8 +79,8 @@ impl Corpus {
             let words = splitting.words(sentences)?;
             let block = reader.encode(&words);
             check_size(reader.counts.len())?;
-            job.advance(words.len())?;
-            Ok((reader.number, (words.len() > 0).then_some(words.has_items), block))
+            job.advance(words.count())?;
+            Ok((reader.number, (words.count() > 0).then_some(words.has_items), block))
         };
         let (mut blocks, mut authors, mut has_items) =
             (Blocks::new(limits.memory_budget), Vec::new(), None);

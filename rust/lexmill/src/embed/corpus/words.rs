@@ -32,7 +32,7 @@ pub struct Words {
 }
 
 impl Words {
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.ranges.len()
     }
 
@@ -64,8 +64,8 @@ impl Words {
     /// The indices of each sentence's words, and whether it ends here.
     pub fn sentences(&self) -> impl Iterator<Item = (Range<usize>, bool)> {
         let ends = self.sentence_ends.iter().map(|&end| (end, true));
-        let open =
-            (self.len() > *self.sentence_ends.last().unwrap_or(&0)).then_some((self.len(), false));
+        let open = (self.count() > *self.sentence_ends.last().unwrap_or(&0))
+            .then_some((self.count(), false));
         ends.chain(open)
             .scan(0, |start, (end, is_end)| Some((std::mem::replace(start, end)..end, is_end)))
     }
@@ -90,7 +90,7 @@ impl Splitting<'_> {
             Sentences::Text(chunk) => self.split(chunk.into_texts()?),
             Sentences::Words(words) if self.lowercase && !words.has_items => {
                 let mut lower = Words::default();
-                (0..words.len()).for_each(|index| {
+                (0..words.count()).for_each(|index| {
                     lower.push(String::from_utf8_lossy(words.get(index)).to_lowercase().as_bytes())
                 });
                 Words { sentence_ends: words.sentence_ends, ..lower }

@@ -58,10 +58,9 @@ impl Vectors {
     fn checked(self) -> Result<Self> {
         let is_finite = |row: &[f32]| row.iter().fold(true, |all, value| all & value.is_finite());
         match self.values.chunks(self.columns).position(|row| !is_finite(row)) {
-            Some(row) => Err(invalid!(
-                "the vector of {:?} holds NaN or infinity",
-                self.keys.text(row as u32)
-            )),
+            Some(row) => {
+                Err(invalid!("the vector of {:?} is not finite", self.keys.text(row as u32)))
+            }
             None => Ok(self),
         }
     }

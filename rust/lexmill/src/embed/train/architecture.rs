@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::kernel::MAX_INPUTS;
-use super::objective::{MAX_GROUP, Predictor};
+use super::objective::{GROUP, Predictor};
 use super::text::Text;
 use super::{Architecture, Options};
 use crate::embed::hogwild::{Row, SharedMatrix};
@@ -18,12 +18,12 @@ pub fn scratch_rows(options: &Options, has_subwords: bool, reach: usize) -> usiz
     if has_subwords && options.architecture == Architecture::SkipGram {
         2 * ring_size(reach)
     } else {
-        2 * MAX_GROUP
+        2 * GROUP
     }
 }
 
 fn ring_size(reach: usize) -> usize {
-    (2 * reach + MAX_GROUP).next_power_of_two()
+    (2 * reach + GROUP).next_power_of_two()
 }
 
 /// One thread's pass over a text.
@@ -33,7 +33,6 @@ pub struct Walk<'a, 'b> {
     /// For each word, the input rows whose mean stands for it. If absent, a word is its own row.
     pub subwords: Option<&'a Ragged<u32>>,
     pub scratch: SharedMatrix<'a>,
-    pub group: usize,
     pub predictor: &'a mut Predictor<'b>,
 }
 
@@ -82,49 +81,58 @@ impl<'a> Mean<'a> {
 
 /// Input `i` predicts target `i`, if it is active.
 fn diagonal(is_active: impl Fn(usize) -> bool) -> [u8; MAX_INPUTS] {
-    std::array::from_fn(|input| if input < MAX_GROUP && is_active(input) { 1 << input } else { 0 })
+    std::array::from_fn(|input| if input < GROUP && is_active(input) { 1 << input } else { 0 })
 }
 
 impl<'a> Walk<'a, '_> {
-    /// Adds the input rows of the word at a position, if there is one.
+    /// The input rows of the word at a position, if there is one.
     #[inline(always)]
-    fn rows_of(&self, at: usize, mut add: impl FnMut(Row<'a>)) {
-        let Some(word) = self.text.words.get(at) else { return };
-        for &row in
-            self.subwords.map_or(std::slice::from_ref(word), |subwords| &subwords[*word as usize])
-        {
-            add(self.input.row(row as usize));
+    fn rows_of(&self, at: usize) -> impl Iterator<Item = Row<'a>> {
+        let rows = match (self.text.words.get(at), self.subwords) {
+            (None, _) => &[],
+            (Some(word), None) => std::slice::from_ref(word),
+            (Some(&word), Some(subwords)) => &subwords[word as usize],
+        };
+        rows.iter().map(|&row| self.input.row(row as usize))
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, at: usize) {
+        for row in self.rows_of(at) {
+            row.prefetch();
         }
     }
 
     #[inline(always)]
     fn collect_rows(&self, positions: impl Iterator<Item = usize>, rows: &mut Vec<Row<'a>>) {
         rows.clear();
-        positions.for_each(|at| self.rows_of(at, |row| rows.push(row)));
+        for at in positions {
+            rows.extend(self.rows_of(at));
+        }
     }
 
     /// Each word in a window predicts the word at its centre. A word with subwords is gathered once
     /// when it first comes within `reach`, and scattered once when it has left.
     #[simd]
     pub fn skip_gram<S: Simd>(&mut self, simd: S, reach: usize) -> Result<()> {
-        let (text, group, scratch) = (self.text, self.group, self.scratch);
+        let (text, scratch) = (self.text, self.scratch);
         let mean = |at: usize| Mean::at(scratch, at & (ring_size(reach) - 1));
         let (mut entered, mut left, mut rows) = (0, 0, Vec::new());
-        for first in (0..text.words.len() + reach + group).step_by(group) {
+        for first in (0..text.words.len() + reach + GROUP).step_by(GROUP) {
             while self.subwords.is_some() && left < first.saturating_sub(reach).min(entered) {
                 self.collect_rows(left..left + 1, &mut rows);
                 mean(left).scatter(simd, &rows);
                 left += 1;
             }
-            while entered < (first + group + reach).min(text.words.len()) {
-                self.rows_of(entered + 1, Row::prefetch);
+            while entered < (first + GROUP + reach).min(text.words.len()) {
+                self.prefetch(entered + 1);
                 if self.subwords.is_some() {
                     self.collect_rows(entered..entered + 1, &mut rows);
                     mean(entered).gather(simd, &rows);
                 }
                 entered += 1;
             }
-            let centres = first..(first + group).min(text.words.len());
+            let centres = first..(first + GROUP).min(text.words.len());
             let Some(seen) = centres
                 .clone()
                 .map(|at| text.window(at))
@@ -144,11 +152,12 @@ impl<'a> Walk<'a, '_> {
                 }
                 let mut predicts = [0; MAX_INPUTS];
                 for (bit, centre) in centres.clone().enumerate() {
-                    let window = &text.windows[centre];
-                    for (targets, at) in predicts.iter_mut().zip(start as u32..) {
-                        *targets |= u8::from(
-                            (at >= window.start) & (at < window.end) & (at != centre as u32),
-                        ) << bit;
+                    let (Range { start: from, end: to }, start) =
+                        (text.windows[centre].clone(), start as u32);
+                    for (offset, targets) in predicts.iter_mut().enumerate() {
+                        let at = start + offset as u32;
+                        *targets |=
+                            u8::from((at >= from) & (at < to) & (at != centre as u32)) << bit;
                     }
                 }
                 self.predictor.train(
@@ -156,7 +165,7 @@ impl<'a> Walk<'a, '_> {
                     &inputs[..len],
                     &predicts,
                     &text.words[centres.clone()],
-                    text.words_from(first + group, group),
+                    text.words_from(first + GROUP, GROUP),
                 )?;
             }
         }
@@ -166,13 +175,13 @@ impl<'a> Walk<'a, '_> {
     /// The mean of a window predicts the word at its centre.
     #[simd]
     pub fn cbow<S: Simd>(&mut self, simd: S, reach: usize) -> Result<()> {
-        let (text, group) = (self.text, self.group);
-        let means: [Mean; MAX_GROUP] = std::array::from_fn(|slot| Mean::at(self.scratch, slot));
-        let mut contexts: [Vec<Row>; MAX_GROUP] = Default::default();
-        for first in (0..text.words.len()).step_by(group) {
-            let targets = text.words_from(first, group);
+        let text = self.text;
+        let means: [Mean; GROUP] = std::array::from_fn(|slot| Mean::at(self.scratch, slot));
+        let mut contexts: [Vec<Row>; GROUP] = Default::default();
+        for first in (0..text.words.len()).step_by(GROUP) {
+            let targets = text.words_from(first, GROUP);
             for (slot, centre) in (first..first + targets.len()).enumerate() {
-                self.rows_of(centre + group + reach, Row::prefetch);
+                self.prefetch(centre + GROUP + reach);
                 self.collect_rows(
                     text.window(centre).filter(|&at| at != centre),
                     &mut contexts[slot],
@@ -185,7 +194,7 @@ impl<'a> Walk<'a, '_> {
                 &means.map(|mean| mean.value)[..targets.len()],
                 &predicts,
                 targets,
-                text.words_from(first + group, group),
+                text.words_from(first + GROUP, GROUP),
             )?;
             for (mean, context) in means.iter().zip(&contexts).take(targets.len()) {
                 mean.scatter(simd, context);
@@ -202,8 +211,8 @@ impl<'a> Walk<'a, '_> {
     pub fn causal<S: Simd>(&mut self, simd: S, places: Range<usize>, bias: usize) -> Result<()> {
         /// Every step moves the rows of the places, so they move by less.
         const PLACE_RATE: f32 = 0.05;
-        let (text, group, input) = (self.text, self.group, self.input);
-        let hidden: [Mean; MAX_GROUP] = std::array::from_fn(|slot| Mean::at(self.scratch, slot));
+        let (text, input) = (self.text, self.input);
+        let hidden: [Mean; GROUP] = std::array::from_fn(|slot| Mean::at(self.scratch, slot));
         let context = |target: usize| {
             let earlier = text.words[text.window(target).start..target]
                 .iter()
@@ -214,10 +223,10 @@ impl<'a> Walk<'a, '_> {
                 .zip(earlier)
                 .map(move |(place, &word)| (input.row(place), input.row(word as usize)))
         };
-        for first in (0..text.words.len()).step_by(group) {
-            let targets = text.words_from(first, group);
+        for first in (0..text.words.len()).step_by(GROUP) {
+            let targets = text.words_from(first, GROUP);
             for (hidden, target) in hidden.iter().zip(first..first + targets.len()) {
-                self.rows_of(target + group, Row::prefetch);
+                self.prefetch(target + GROUP);
                 hidden.gather(simd, &[]);
                 for (place, word) in context(target) {
                     for at in vectors::<S>(word.len()) {
@@ -238,7 +247,7 @@ impl<'a> Walk<'a, '_> {
                 &hidden.map(|mean| mean.value)[..targets.len()],
                 &predicts,
                 targets,
-                text.words_from(first + group, group),
+                text.words_from(first + GROUP, GROUP),
             )?;
             for (hidden, target) in hidden.iter().zip(first..first + targets.len()) {
                 let gain = hidden.gain(simd);

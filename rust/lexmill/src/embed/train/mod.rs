@@ -8,6 +8,7 @@ mod text;
 
 use std::ops::Range;
 
+use rand::seq::SliceRandom;
 use serde::Deserialize;
 
 use super::corpus::Corpus;
@@ -67,8 +68,6 @@ pub struct Trainer {
     subwords: Option<Ragged<u32>>,
     task: Task,
     keep: Vec<u32>,
-    /// The corpus position at which each block starts, and then its length.
-    block_starts: Vec<usize>,
     pub weights: Weights,
 }
 
@@ -105,9 +104,6 @@ impl Trainer {
                 weights.input.row_mut(words + place)[..size].fill(1.0 / (place + 1) as f32)
             });
         }
-        let mut block_starts = vec![0];
-        (0..corpus.blocks.len())
-            .for_each(|block| block_starts.push(block_starts[block] + corpus.blocks.len_of(block)));
         let counts = &corpus.vocabulary.counts;
         Ok(Self {
             task: Task::new(&options, counts)?,
@@ -115,7 +111,6 @@ impl Trainer {
             options,
             corpus,
             subwords,
-            block_starts,
             weights,
         })
     }
@@ -125,25 +120,31 @@ impl Trainer {
     pub fn train(&mut self, epoch: usize, part: Range<f64>, job: &Job) -> Result<(f64, u64)> {
         /// How many times worse than knowing nothing a model may be, before it counts as lost.
         const DIVERGED: f64 = 10.0;
-        let Self { options, corpus, subwords, task, keep, block_starts, weights } = self;
-        let (blocks, total) = (corpus.blocks.len(), block_starts[corpus.blocks.len()]);
+        let Self { options, corpus, subwords, task, keep, weights } = self;
+        let blocks = corpus.blocks.len();
+        let total: usize = (0..blocks).map(|block| corpus.blocks.len_of(block)).sum();
         let [first, end] = [part.start, part.end]
             .map(|fraction| ((fraction * blocks as f64) as usize).min(blocks));
-        job.begin("training", "words", Some((options.epochs * total) as u64));
-        job.advance(epoch * total + block_starts[first])?;
 
         let (words, columns, rows) =
             (corpus.vocabulary.len(), weights.input.columns, weights.input.rows());
         let (input, output) = (weights.input.share(), weights.output.share());
+        // A corpus is often sorted by source or subject, which SGD would follow.
+        let mut order: Vec<usize> = (0..blocks).collect();
+        order.shuffle(&mut seeded_rng(!options.seed, epoch as u64));
+        let starts: Vec<usize> = order
+            .iter()
+            .scan(0, |done, &block| {
+                Some(std::mem::replace(done, *done + corpus.blocks.len_of(block)))
+            })
+            .chain([total])
+            .collect();
+        job.resume("training", "words", epoch * total + starts[first], options.epochs * total)?;
         let train_block = |(text, loss, predictions): &mut (Text, f64, u64), block: usize| {
-            let ids = corpus.blocks.get(block)?;
-            let mut predictor = Predictor::new(
-                task,
-                output,
-                seeded_rng(options.seed, (epoch * blocks + block) as u64),
-                job,
-            );
-            let done = (epoch * total + block_starts[block] + ids.len() / 2) as f64
+            let ids = corpus.blocks.get(order[block])?;
+            let rng = seeded_rng(options.seed, (epoch * blocks + block) as u64);
+            let mut predictor = Predictor::new(task, output, rng, job);
+            let done = (epoch * total + starts[block] + ids.len() / 2) as f64
                 / (options.epochs * total) as f64;
             predictor.rate =
                 (options.alpha + (options.min_alpha - options.alpha) * done.min(1.0)) as f32;
@@ -156,7 +157,7 @@ impl Trainer {
                 input,
                 subwords: subwords.as_ref(),
                 scratch: scratch.share(),
-                group: task.group,
+
                 predictor: &mut predictor,
             };
             match options.architecture {

@@ -1,8 +1,9 @@
 //! Trains input rows to predict a group of target words.
 //!
-//! The targets of a group are neighbours in the text, and share their noise words. Every (input,
-//! target) pair still meets `negative` noise words, so the expected gradient is the usual one; an
-//! input that predicts two targets meets the same noise twice, which costs one dot product.
+//! The targets of a group are neighbours in the text, and share their noise words, so a step is a
+//! small matrix product. Sharing makes each noise word's update larger and so noisier, which costs
+//! accuracy. A group therefore draws more words than `negative`, and weighs each by less: the
+//! expected gradient is the usual one.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -15,7 +16,8 @@ use crate::embed::hogwild::{Row, SharedMatrix};
 use crate::runtime::simd::exponentiate;
 use crate::{Job, Result};
 
-pub const MAX_GROUP: usize = 5;
+/// Targets in a step: one tile of outputs.
+pub const GROUP: usize = TILE;
 /// Steps' worth of noise words drawn at a time.
 const DRAWN_AHEAD: usize = 64;
 
@@ -23,22 +25,20 @@ const DRAWN_AHEAD: usize = 64;
 pub struct Task {
     is_softmax: bool,
     negative: usize,
-    /// Targets in a group: with the noise words, they fill whole tiles.
-    pub group: usize,
+    /// Noise words that a group shares.
+    drawn: usize,
     noise: Noise,
     /// By word, added to its score. Empty for negative sampling.
     offsets: Vec<f32>,
     /// By tile, then by the set of targets that an input predicts: how often it meets each output.
-    weights: Vec<[[f32; TILE]; 1 << MAX_GROUP]>,
+    weights: Vec<[[f32; TILE]; 1 << GROUP]>,
     vocabulary_size: usize,
 }
 
 impl Task {
     pub fn new(options: &Options, counts: &[u64]) -> Result<Self> {
         let (noise, negative) = (Noise::new(counts, options.ns_exponent)?, options.negative);
-        let group = (2..=MAX_GROUP)
-            .find(|group| (group + negative) % TILE == 0)
-            .expect("four sizes in a row");
+        let drawn = (negative + (3 * negative / 2).min(7)).next_multiple_of(TILE);
         // A language model's scores are relative to the unigram distribution, so it starts normalised.
         let total = counts.iter().sum::<u64>() as f64;
         let prior = |count: u64| {
@@ -56,18 +56,22 @@ impl Task {
             _ => Vec::new(),
         };
         let weight = |output: usize, targets: usize| {
-            if output < group { targets as u32 >> output & 1 } else { targets.count_ones() }
+            if output < GROUP {
+                (targets >> output & 1) as f32
+            } else {
+                (targets.count_ones() as usize * negative) as f32 / drawn as f32
+            }
         };
         let tile = |tile| {
             std::array::from_fn(|targets| {
-                std::array::from_fn(|lane| weight(tile * TILE + lane, targets) as f32)
+                std::array::from_fn(|lane| weight(tile * TILE + lane, targets))
             })
         };
-        let weights = (0..(group + negative) / TILE).map(tile).collect();
+        let weights = (0..(GROUP + drawn) / TILE).map(tile).collect();
         Ok(Self {
             is_softmax: options.objective == Objective::Softmax,
             negative,
-            group,
+            drawn,
             noise,
             offsets,
             weights,
@@ -140,16 +144,16 @@ impl<'a> Predictor<'a> {
             self.train_softmax(simd, inputs, predicts, targets);
             return self.job.check();
         }
-        let Task { group, negative, .. } = *self.task;
-        if self.noise_words.len() - self.noise_used < 2 * negative {
+        let drawn = self.task.drawn;
+        if self.noise_words.len() - self.noise_used < 2 * drawn {
             self.noise_words.drain(..std::mem::take(&mut self.noise_used));
             self.job.check()?;
-            self.task.noise.draw(DRAWN_AHEAD * negative, &mut self.rng, &mut self.noise_words);
+            self.task.noise.draw(DRAWN_AHEAD * drawn, &mut self.rng, &mut self.noise_words);
         }
-        let (noise, next_noise) = self.noise_words[self.noise_used..].split_at(negative);
-        self.noise_used += negative;
+        let (noise, next_noise) = self.noise_words[self.noise_used..].split_at(drawn);
+        self.noise_used += drawn;
         // A short last group is filled with word 0, which no input predicts.
-        let word = |output: usize, targets: &[u32], noise: &[u32]| match output.checked_sub(group) {
+        let word = |output: usize, targets: &[u32], noise: &[u32]| match output.checked_sub(GROUP) {
             Some(index) => noise[index] as usize,
             None => *targets.get(output).unwrap_or(&0) as usize,
         };
@@ -159,11 +163,10 @@ impl<'a> Predictor<'a> {
             let outputs: [usize; TILE] = std::array::from_fn(|lane| tile * TILE + lane);
             let words = outputs.map(|output| word(output, targets, noise));
             let labels = Labels {
-                signs: outputs.map(|output| if output < group { 1.0 } else { -1.0 }),
+                signs: outputs.map(|output| if output < GROUP { 1.0 } else { -1.0 }),
                 offsets: words.map(|word| *self.task.offsets.get(word).unwrap_or(&0.0)),
             };
-            let weights =
-                predicts.map(|targets| weight_rows[usize::from(targets) % (1 << MAX_GROUP)]);
+            let weights = predicts.map(|targets| weight_rows[usize::from(targets) % (1 << GROUP)]);
             let rows = words.map(|word| self.output.row(word));
             let fetch =
                 |lane: usize| self.output.row(word(outputs[lane], upcoming, next_noise)).prefetch();

@@ -1,10 +1,8 @@
 //! The random choices of training: which words are kept, and which serve as noise.
 
 use rand::Rng;
-use rand_distr::Distribution;
-use rand_distr::weighted::WeightedAliasIndex;
 
-use crate::runtime::{Result, invalid};
+use crate::runtime::{Result, ensure};
 
 /// The default rate of subsampling.
 const DEFAULT_SAMPLE: f64 = 1e-4;
@@ -28,9 +26,10 @@ pub fn keep_thresholds(counts: &[u64], sample: Option<f64>) -> Vec<u32> {
     counts.iter().map(keep).collect()
 }
 
-/// P(word) ∝ countᵉ
+/// P(word) ∝ countᵉ, by Walker's alias method: one load and no branch a draw.
 pub struct Noise {
-    table: WeightedAliasIndex<f32>,
+    /// For each word, the share of its column that it keeps, out of 2³², and who gets the rest.
+    columns: Vec<[u32; 2]>,
     pub probabilities: Vec<f64>,
 }
 
@@ -40,26 +39,45 @@ impl Noise {
             .iter()
             .map(|&count| if count == 0 { 0.0 } else { (count as f64).powf(exponent) });
         let total: f64 = weights.clone().sum();
+        ensure!(
+            total.is_normal(),
+            "ns_exponent={exponent} gives no usable noise distribution; choose one nearer to 0.75"
+        );
         let probabilities: Vec<f64> = weights.map(|weight| weight / total).collect();
-        let table = WeightedAliasIndex::new(probabilities.iter().map(|&p| p as f32).collect())
-            .map_err(|_| invalid!("ns_exponent={exponent} gives no usable noise distribution; choose one nearer to 0.75"))?;
-        Ok(Self { table, probabilities })
+        let mut heights: Vec<f64> = probabilities.iter().map(|p| p * counts.len() as f64).collect();
+        let mut columns: Vec<[u32; 2]> = (0..counts.len() as u32).map(|word| [0, word]).collect();
+        let (mut short, mut tall): (Vec<_>, Vec<_>) =
+            (0..counts.len()).partition(|&word| heights[word] < 1.0);
+        while let (Some(word), Some(&donor)) = (short.pop(), tall.last()) {
+            columns[word] = [(heights[word] * f64::from(u32::MAX)) as u32, donor as u32];
+            heights[donor] -= 1.0 - heights[word];
+            short.extend(tall.pop_if(|_| heights[donor] < 1.0));
+        }
+        Ok(Self { columns, probabilities })
     }
 
     pub fn draw(&self, count: usize, rng: &mut impl Rng, words: &mut Vec<u32>) {
-        words.extend((0..count).map(|_| self.table.sample(rng) as u32));
+        words.extend((0..count).map(|_| {
+            let point = u128::from(rng.next_u64()) * self.columns.len() as u128;
+            let (word, height) = ((point >> 64) as u32, (point >> 32) as u32);
+            let [kept, alias] = self.columns[word as usize];
+            std::hint::select_unpredictable(height < kept, word, alias)
+        }));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::seeded_rng;
 
     #[test]
     fn noise_follows_the_smoothed_counts() {
         let mut words = Vec::new();
-        Noise::new(&[81, 16, 0, 1], 0.75).unwrap().draw(360_000, &mut seeded_rng(0, 0), &mut words);
+        Noise::new(&[81, 16, 0, 1], 0.75).unwrap().draw(
+            360_000,
+            &mut crate::runtime::seeded_rng(0, 0),
+            &mut words,
+        );
         for (word, expected) in (0..).zip([270_000, 80_000, 0, 10_000]) {
             assert!(
                 words.iter().filter(|&&drawn| drawn == word).count().abs_diff(expected)

@@ -1,0 +1,57 @@
+# Every target does its own set-up, given Rust and Python 3.10 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PYO3_PYTHON := $(BIN)/python
+
+.PHONY: build demo lint test test-extras bench format
+
+$(BIN)/maturin:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1' 'maturin>=1.9,<2'
+
+$(VENV)/group-%: pyproject.toml | $(BIN)/maturin
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+# A second environment, because tokenizers 1.x and 0.23 exclude each other.
+$(VENV)-peers/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --upgrade 'pip>=25.1'
+	$(@D)/bin/python -m pip install --quiet --group fast-tokenizers
+	touch $@
+
+# Only its rank files are used, so its dependencies are left out.
+$(VENV)/rank-files: | $(BIN)/maturin
+	$(BIN)/python -m pip install --quiet --no-deps llama-models
+	touch $@
+
+build: | $(BIN)/maturin
+	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release --quiet
+
+demo: build
+	$(BIN)/lexmill demo
+
+lint: build $(VENV)/group-test
+	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/targets/*.rs
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test: lint $(VENV)/rank-files
+	cargo test --package lexmill --locked
+	$(BIN)/pytest
+
+test-extras: build $(VENV)/group-test-extras
+	$(BIN)/pytest tests/extras
+
+bench: build $(VENV)/group-bench $(VENV)/rank-files $(VENV)-peers/ready
+	$(BIN)/python benches/corpora.py
+	$(BIN)/python benches/run.py --fast-python $(VENV)-peers/bin/python '$(ROWS)'
+
+format: $(VENV)/group-test
+	cargo fmt --all
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format

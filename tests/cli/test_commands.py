@@ -1,0 +1,107 @@
+"""The `lexmill` command, run as a process."""
+
+import subprocess
+import sys
+
+import pytest
+
+import samples
+from lexmill import CRF, KeyedVectors, Ragged, Tokenizer, read_conll, write_conll
+
+COMMAND = [sys.executable, "-m", "lexmill"]
+
+
+@pytest.fixture
+def run(tmp_path, tok, wv, tagger):
+    (tmp_path / "topics.txt").write_text("\n".join(map(" ".join, samples.topics())))
+    write_conll(tmp_path / "train.conll", *samples.tagged())
+    write_conll(tmp_path / "test.conll", *samples.tagged(40, seed=1))
+    for name, model in {"tok.json": tok, "wv": wv, "tagger": tagger}.items():
+        model.save(tmp_path / name)
+
+    def run(line, *more, stdin="", status=0):
+        command = [*COMMAND, *line.split(), *more]
+        done = subprocess.run(command, input=stdin.encode(), capture_output=True, cwd=tmp_path)
+        assert (done.returncode, b"Traceback" in done.stderr) == (status, False), done.stderr
+        return (done.stderr if status else done.stdout).decode()
+
+    return run
+
+
+def test_the_demo(run):
+    shown = run("demo")
+    assert all(part in shown for part in ["|", "socket", "model-labelled", "Valencia  "])
+
+
+def test_bpe_through_pipes(run, tmp_path):
+    text = "naïve text\r\n\n  and more 😀"
+    run("bpe train -o own.json --vocab-size 270", stdin=text * 3)
+    own = Tokenizer.load(tmp_path / "own.json")
+    assert own.merges == Tokenizer.train((text * 3).splitlines(True), vocab_size=270).merges
+    printed = run("bpe encode own.json", stdin=text)
+    rows = own.encode_batch(text.splitlines(True)).tolist()
+    assert [list(map(int, line.split())) for line in printed.splitlines()] == rows
+    assert run("bpe decode own.json", stdin=printed) == text
+    assert int(run("bpe count own.json", stdin=text)) == sum(map(len, rows))
+    assert run("bpe encode own.json --show --text", "a\x1b[2J") == "a|\\x1b|[|2|J\n"
+
+
+def test_bpe_token_files(run, tmp_path):
+    run("bpe encode tok.json topics.txt -o ids.bin")
+    assert len(Ragged.load(tmp_path / "ids.bin")) == len(samples.topics())
+    assert run("bpe decode tok.json ids.bin") == (tmp_path / "topics.txt").read_text()
+
+
+@pytest.mark.parametrize("method", ["skipgram", "cbow", "fasttext", "glove", "pmi", "lsa", "lm"])
+def test_embed_train(run, method):
+    run(f"embed train topics.txt -o own --method {method} --dim 8")
+    assert run("embed similar own fruit1 -n 3").count("fruit") == 3
+
+
+def test_embed_queries(run, wv, tmp_path):
+    assert run("embed analogy wv fruit1 metal1 fruit2 -n 1").startswith("metal")
+    (tmp_path / "pairs").write_text("fruit1\tfruit2\t9\nfruit1\tmetal1\t1\n")
+    assert "Spearman 1.000" in run("embed evaluate wv --pairs pairs")
+    run("embed convert wv wv.bin.gz")
+    assert (KeyedVectors.load(tmp_path / "wv.bin.gz").vectors == wv.vectors).all()
+    run("embed plot wv river1 --pair fruit1 metal1 -o words.svg")
+    assert "river1" in (tmp_path / "words.svg").read_text()
+    assert "did you mean 'fruit" in run("embed similar wv frut1", status=1)
+
+
+def test_crf(run, tmp_path):
+    run("crf train train.conll -o own --dev test.conll --vectors wv")
+    expected = CRF.load(tmp_path / "own").predict(read_conll(tmp_path / "test.conll")[0])
+    run("crf tag own test.conll -o tagged.conll")
+    assert read_conll(tmp_path / "tagged.conll")[1] == expected
+    spans = run("crf tag own --entities", stdin="Today Zork flew to Quux Bay.").splitlines()
+    assert spans[-1].startswith("19\t27\tLOC")
+    assert "on unknown words" in run("crf evaluate own test.conll --training train.conll")
+    assert "strongest features" in run("crf inspect own")
+    assert "Zork: B-PER" in run("crf inspect own --text", "Zork lives in Quux")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bpe train topics.txt -o topics.txt",
+        "bpe encode tok.json topics.txt -o tok.json",
+        "embed train . -o topics.txt",
+        "embed convert wv ./wv",
+        "crf train train.conll -o train.conll",
+        "crf tag tagger test.conll -o test.conll",
+    ],
+)
+def test_no_command_overwrites_its_input(run, line, tmp_path):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "is an input too" in run(line, status=1)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("line", ["bpe encode tok.json topics.txt", "crf tag tagger topics.txt"])
+def test_a_closed_pipe_ends_a_command_quietly(run, line, tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, *line.split()], cwd=tmp_path, **pipes) as process:
+        assert process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""

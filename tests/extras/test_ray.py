@@ -1,0 +1,81 @@
+"""On a real Ray cluster, on loopback."""
+
+import pytest
+import ray
+
+import lexmill
+import samples
+from lexmill import CRF, FastText, Tokenizer, Word2Vec
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        ray.init(address="local", num_cpus=4, include_dashboard=False, _node_ip_address="127.0.0.1")
+        yield
+        ray.shutdown()
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    (tmp_path / "corpus.txt").write_text("\n".join(map(" ".join, samples.topics(12_000))))
+    return tmp_path / "corpus.txt"
+
+
+@pytest.mark.parametrize("method", [Word2Vec, FastText])
+def test_vectors(method, corpus):
+    model = lexmill.ray.fit(method(vector_size=20), corpus, workers=3)
+    assert samples.purity(model.wv) > 0.95
+    assert model.wv.counts.tolist() == method(epochs=1).fit(corpus).wv.counts.tolist()
+    assert min(model.traffic_) > 0
+
+
+def test_a_killed_worker_leaves_a_checkpoint_to_resume_from(corpus, tmp_path, monkeypatch):
+    clusters, options = [], {"workers": 2, "checkpoint": tmp_path / "checkpoint"}
+    monkeypatch.setattr(
+        lexmill.ray.cluster.Cluster, "__enter__", lambda own: clusters.append(own) or own
+    )
+
+    def kill(model):
+        if model.epochs_done == 2:
+            ray.kill(clusters[0].actors[1])
+
+    with pytest.raises(lexmill.ray.WorkerLostError, match="resume=True"):
+        lexmill.ray.fit(Word2Vec(vector_size=20, epochs=20), corpus, callback=kill, **options)
+    model = Word2Vec.load(tmp_path / "checkpoint")
+    assert 2 <= model.epochs_done < 20
+    lexmill.ray.fit(model, corpus, resume=True, **options)
+    assert (len(model.losses), samples.purity(model.wv) > 0.95) == (20, True)
+
+
+def test_a_crf_reaches_the_same_loss():
+    data, settings = samples.tagged(), {"algorithm": "lbfgs", "c1": 0.05}
+    shared = lexmill.ray.fit(CRF(**settings), data, workers=3)
+    assert shared.losses_[-1] == pytest.approx(CRF(**settings).fit(*data).losses_[-1], rel=1e-3)
+
+
+@pytest.mark.parametrize("form", ["file", "list", "dataset"])
+def test_sharded_counts_give_the_same_merges(form, tmp_path):
+    lines = "\n".join(samples.texts()[:3000]).splitlines(True)
+    (tmp_path / "text").write_text("".join(lines), "utf-8", newline="")
+    source = {"file": tmp_path / "text", "list": lines}.get(form)
+    source = source or ray.data.from_items([{"text": line} for line in lines])
+    shared = lexmill.ray.train_tokenizer(source, workers=2, vocab_size=900)
+    assert shared.merges == Tokenizer.train(lines, vocab_size=900).merges
+
+
+def test_tokenizing_a_data_set(tok):
+    texts = samples.texts()[-200:]
+    rows = lexmill.ray.encode(
+        ray.data.from_items([{"text": text} for text in texts]), tok
+    ).take_all()
+    found = {row["text"]: list(row["input_ids"]) for row in rows}
+    assert found == dict(zip(texts, tok.encode_batch(texts).tolist(), strict=True))
+
+
+def test_a_workers_error_reaches_the_caller(tmp_path):
+    (tmp_path / "bad.txt").write_bytes(b"caf\xe9\n")
+    with pytest.raises(ValueError, match="encoding="):
+        lexmill.ray.fit(Word2Vec(), tmp_path / "bad.txt", workers=2)

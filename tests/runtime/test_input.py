@@ -1,0 +1,78 @@
+"""The reader that all trainers share, and `Ragged`."""
+
+import bz2
+import gzip
+import json
+import lzma
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from lexmill import Ragged, Tokenizer, Word2Vec
+
+TEXT = "café au lait\n\ncafé noir\n"
+RECORDS = "".join(json.dumps({"id": 1, "text": line}) + "\n" for line in TEXT.splitlines())
+
+
+def counts(path, **options):
+    wv = Word2Vec(min_count=1, epochs=1).fit(path, **options).wv
+    return dict(zip(wv, wv.counts.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.txt", TEXT), ("a.jsonl", RECORDS)])
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r\n\r\n").encode(),
+        lambda text: text.rstrip().encode(),
+        *(lambda text, own=own: own.compress(text.encode()) for own in (gzip, bz2, lzma)),
+    ],
+)
+def test_files_as_people_save_them(name, text, save, tmp_path):
+    (tmp_path / name).write_bytes(save(text))
+    assert counts(tmp_path) == {"café": 2, "au": 1, "lait": 1, "noir": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", b"fine\n" + TEXT.encode("cp1252"), r"a\.txt, line 2.*encoding="),
+        ("a.txt", TEXT.encode("utf-16-le"), "encoding="),
+        ("a.txt.gz", gzip.compress(TEXT.encode())[:-9], "cut short"),
+        ("a.jsonl", b'{"text": "a"}\n{"body": "b"}\n', "line 2.*field="),
+        ("a.jsonl", b'{"text": null}\n', "line 1.*string"),
+        ("a.jsonl", b'{"a": ' + b"[" * 10**6, "line 1"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_file_names_its_cause(name, content, message, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        counts(tmp_path / name)
+
+
+def test_a_named_encoding_and_a_list_of_paths(tmp_path):
+    (tmp_path / "a.txt").write_bytes(TEXT.encode("cp1252"))
+    assert counts(tmp_path / "a.txt", encoding="cp1252")["café"] == 2
+    with pytest.raises(ValueError, match="files="):
+        Tokenizer.train([str(tmp_path / "a.txt")])
+    with pytest.raises(FileNotFoundError):
+        counts(tmp_path / "missing.txt")
+
+
+def test_ragged_behaves_as_a_list_of_lists(tmp_path):
+    rng = random.Random(0)
+    rows = [[rng.randrange(99) for _ in range(rng.randrange(4))] for _ in range(30)]
+    ragged = Ragged(np.array([id_ for row in rows for id_ in row]), np.cumsum([0, *map(len, rows)]))
+    assert ([row.tolist() for row in ragged], ragged[-1].tolist()) == (rows, rows[-1])
+    for _ in range(200):
+        part = slice(rng.randint(-35, 35), rng.randint(-35, 35), rng.choice([None, 2, -1]))
+        assert ragged[part].tolist() == rows[part]
+    ragged[5:].save(tmp_path / "ids")
+    assert pickle.loads(pickle.dumps(Ragged.load(tmp_path / "ids"))).tolist() == rows[5:]
+    with pytest.raises(IndexError):
+        ragged[30]
