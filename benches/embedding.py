@@ -51,7 +51,7 @@ def corpus(as_lists: bool) -> Any:
 def own(method: str, as_lists: bool = False, **settings: Any) -> Trial:
     import lexmill
 
-    model, source = getattr(lexmill, method)(threads=THREADS, **settings), corpus(as_lists)
+    model, source = getattr(lexmill, method)(**{"threads": THREADS} | settings), corpus(as_lists)
     return lambda: model.fit(source), model_quality
 
 
@@ -130,6 +130,8 @@ def cases() -> Iterator[Case]:
     yield Case(
         "FastText", {"lexmill": lambda: own("FastText", **SETTINGS), "fasttext": fasttext}, 8, 1
     )
+    crowded = functools.partial(own, "Word2Vec", threads=32, **SETTINGS)
+    yield Case("skip-gram on 32 threads", {"lexmill": crowded}, repeats=1)
     for method in ("GloVe", "PMI"):
         yield Case(method, {"lexmill": functools.partial(own, method)}, repeats=1)
     yield Case("LSA, prose", both(lsa, "scikit-learn"), 3)

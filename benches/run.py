@@ -12,7 +12,7 @@ from typing import Any
 
 from harness import SCRATCH, THREADS, Case, measure
 
-SUITES = ["tokenizing", "embedding", "tagging", "scaling"]
+SUITES = ["tokenizing", "embedding", "tagging", "scaling", "streaming", "distributing"]
 #: These live in a second environment, because tokenizers 1.x and 0.23 exclude each other.
 FAST_PEERS = ("tokenizers 1", "gigatoken", "gigabpe", "fastokens", "snaptokens")
 THREAD_SETTINGS = ["RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"]

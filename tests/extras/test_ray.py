@@ -58,7 +58,7 @@ def test_a_crf_reaches_the_same_loss():
 
 @pytest.mark.parametrize("form", ["file", "list", "dataset"])
 def test_sharded_counts_give_the_same_merges(form, tmp_path):
-    lines = "\n".join(samples.texts()[:3000]).splitlines(True)
+    lines = [f"{line}\n" for text in samples.texts() for line in text.split("\n")]
     (tmp_path / "text").write_text("".join(lines), "utf-8", newline="")
     source = {"file": tmp_path / "text", "list": lines}.get(form)
     source = source or ray.data.from_items([{"text": line} for line in lines])

@@ -48,7 +48,10 @@ class WindowModel(IterativeModel):
 
     def _options(self) -> str:
         options = {**self._saved_params(), "architecture": "skip_gram" if self.sg else "cbow"}
-        return to_json(options | {"alpha": self.alpha or self._default_alpha()})
+        return to_json(options | {"alpha": self._first_alpha()})
+
+    def _first_alpha(self) -> float:
+        return self.alpha or self._default_alpha()
 
     def _default_alpha(self) -> float:
         # A step moves a score by the squared length of a vector, which grows with its size.

@@ -1,25 +1,28 @@
 """Word vectors from many workers, each training a copy and exchanging the rows that changed."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import numpy as np
 
 from .. import _native, _sources
 from .._job import Job
 from .._types import Floats, Integers, Path, Source
-from ..embed.iterative import INPUT, OUTPUT, Callback, Trainer
+from ..embed.iterative import INPUT, OUTPUT, Callback
 from ..embed.reading import Counts, Files
 from ..embed.word2vec import FastText, WindowModel, Word2Vec
 from .cluster import Cluster, Shard, shards
+from .combiners import Combiner, Rows, Total
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Combiner = Literal["orthogonal", "sum", "mean"]
-#: Some rows of a matrix, and their values or changes.
-Rows = tuple[Integers, Floats]
 _Model = TypeVar("_Model", Word2Vec, FastText)
+#: The curvature that one prediction adds, for partners of length 1. Chosen by measurement.
+_SLOPE = 2.0
+_LEAST_ROUNDS = 24
+#: Words, drawn by frequency, from whose vectors the curvature is estimated.
+_SAMPLE = 4096
 
 
 class _Worker:
@@ -45,37 +48,24 @@ class _Worker:
         return *loss, [self._trainer.changed_rows(*own) for own in enumerate(self._agreed)]
 
 
-class _Total:
-    """The workers' changes to one matrix, combined row by row."""
-
-    def __init__(self, shape: tuple[int, ...], combiner: Combiner) -> None:
-        self._sums, self._counts = np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)
-        self._combiner = combiner
-
-    def add(self, rows: Integers, changes: Floats) -> None:
-        sums = self._sums[rows]
-        if self._combiner == "orthogonal":
-            # Gill et al. (2019): a change counts but for its part along the earlier ones.
-            overlap = np.einsum("ij,ij->i", sums, changes)
-            sums *= 1 - (overlap / np.einsum("ij,ij->i", sums, sums).clip(1e-30))[:, None]
-        self._sums[rows] = sums + changes
-        self._counts[rows] += 1
-
-    def apply(self, matrix: Floats) -> Rows:
-        """Adds the total to `matrix`, forgets it, and returns the rows that changed."""
-        rows = np.flatnonzero(self._counts)
-        divisor = self._counts[rows, None] if self._combiner == "mean" else 1
-        values = matrix[rows] + self._sums[rows] / divisor
-        matrix[rows], self._sums[rows], self._counts[rows] = values, 0, 0
-        return rows, values
-
-
 class _Rounds:
     """Trains as the engine's trainer does, with the work done by a cluster."""
 
-    def __init__(self, cluster: Cluster, start: Trainer, rounds: int, combiner: Combiner) -> None:
-        self._cluster, self._rounds, self._matrices = cluster, rounds, start.finish()
-        self._totals = [_Total(matrix.shape, combiner) for matrix in self._matrices]
+    def __init__(
+        self,
+        cluster: Cluster,
+        model: WindowModel,
+        vocabulary: Counts,
+        rounds: int,
+        combiner: Combiner,
+        job: Job,
+    ) -> None:
+        self._cluster, self._rounds, self._model = cluster, rounds, model
+        start = model._trainer(model._read((), job), vocabulary, job)
+        self._shares, self._matrices = start.row_shares(), start.finish()
+        bounds = np.cumsum(self._shares[: len(self._matrices[OUTPUT])], dtype=np.float64)
+        self._sample = np.searchsorted(bounds, np.linspace(0, bounds[-1], _SAMPLE, endpoint=False))
+        self._totals = [Total(matrix.shape, combiner) for matrix in self._matrices]
         self._news = [(np.arange(len(matrix)), matrix) for matrix in self._matrices]
         self.traffic: list[int] = []
 
@@ -84,18 +74,27 @@ class _Rounds:
         for done in range(self._rounds):
             job.report(f"epoch {epoch + 1}", "rounds", done, self._rounds)
             own = (done / self._rounds, (done + 1) / self._rounds)
-            moved = len(self._cluster.actors) * _size(self._news)
+            moved, before = len(self._cluster.actors) * _size(self._news), predictions
             for own_loss, count, changes in self._cluster.call("train", self._news, epoch, own):
-                loss, predictions, moved = (
-                    loss + own_loss,
-                    predictions + count,
-                    moved + _size(changes),
-                )
+                loss, predictions = loss + own_loss, predictions + count
+                moved += _size(changes)
                 for total, rows in zip(self._totals, changes, strict=True):
                     total.add(*rows)
-            self._news = list(map(_Total.apply, self._totals, self._matrices))
+            ends = (self._model._first_alpha(), self._model.min_alpha)
+            rate = np.interp(epoch + sum(own) / 2, (0, self._model.epochs), ends)
+            self._combine(float(rate) * (predictions - before))
             self.traffic.append(moved)
         return loss, predictions
+
+    def _combine(self, dose: float) -> None:
+        """`dose` is the summed rate of all the predictions of a round."""
+        doses = self._shares * np.float32(_SLOPE * dose / len(self._cluster.actors))
+        partners = [matrix[self._sample] for matrix in self._matrices[::-1]]
+        self._news = []
+        for total, matrix, sample in zip(self._totals, self._matrices, partners, strict=True):
+            rows, changes = total.take(doses, sample)
+            matrix[rows] += changes
+            self._news.append((rows, matrix[rows]))
 
     def set_rows(self, which: int, rows: Integers, values: Floats) -> None:
         self._matrices[which][rows] = values
@@ -116,18 +115,18 @@ def fit_vectors(
     source: Source | None,
     workers: int,
     rounds: int | None = None,
-    combiner: Combiner = "orthogonal",
+    combiner: Combiner = "curvature",
     checkpoint: Path | None = None,
     callback: Callback | None = None,
     resume: bool = False,
     **files: "Unpack[Files]",
 ) -> _Model:
-    """Workers exchange their changes `rounds` times an epoch, by default twice for each worker.
+    """Workers exchange their changes `rounds` times an epoch: by default 24, or two a worker.
 
     `checkpoint` and `callback` are as for `fit`, and `resume` finishes a model that was stopped.
     """
-    if combiner not in ("orthogonal", "sum", "mean"):
-        raise ValueError(f'combiner must be "orthogonal", "sum" or "mean", not {combiner!r}')
+    if combiner not in get_args(Combiner):
+        raise ValueError(f"combiner must be one of {get_args(Combiner)}, not {combiner!r}")
     if rounds is not None and rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}")
     model._check_values()
@@ -139,9 +138,10 @@ def fit_vectors(
 
         def new_trainer(vocabulary: Counts) -> _Rounds:
             started = cluster.call("start", vocabulary)
-            start = model._trainer(model._read((), job), vocabulary, job)
+            trainer = _Rounds(
+                cluster, model, vocabulary, rounds or max(_LEAST_ROUNDS, 2 * workers), combiner, job
+            )
             list(started)
-            trainer = _Rounds(cluster, start, rounds or 2 * workers, combiner)
             vars(model)["traffic_"] = trainer.traffic
             return trainer
 

@@ -252,6 +252,12 @@ impl EmbeddingTrainer {
         }
     }
 
+    /// For each input row, the share of all predictions that move it.
+    fn row_shares<'py>(&self, py: Python<'py>) -> Result<Vector<'py, f32>> {
+        let Some(Method::Sampled(trainer)) = &self.0 else { return Err(used_up()) };
+        Ok(numpy::IntoPyArray::into_pyarray(trainer.row_shares(), py))
+    }
+
     fn copy_matrix<'py>(&mut self, py: Python<'py>, which: usize) -> Result<Matrix<'py, f32>> {
         let source = self.matrix(which)?;
         let rows: Vec<_> = (0..source.rows()).map(|row| source.row(row)).collect();

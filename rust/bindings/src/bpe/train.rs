@@ -35,7 +35,7 @@ impl BpeTrainer {
     fn export_counts<'py>(&self, py: Python<'py>) -> CountsOut<'py> {
         let (mut lexicon, mut counts) = (Lexicon::with_capacity(self.counts.len()), Vec::new());
         self.counts.for_each(|piece, count| {
-            lexicon.push(piece.as_bytes());
+            lexicon.push(piece);
             counts.push(count as i64);
         });
         (Keys { lexicon, has_items: false }, counts.into_pyarray(py))

@@ -125,6 +125,7 @@ impl Request<'_> {
         const KEPT_STEPS: usize = 1000;
         let (mut tagged, mut workspace, mut longest) = (Tagged::default(), WORKSPACE.take(), 0);
         for sentence in 0..features.sentences() {
+            features.prefetch(sentence, weights.values);
             let mut lattice =
                 dispatch!(simd => features.score(simd, sentence, weights, &mut workspace));
             let number = self.first + sentence;

@@ -53,7 +53,11 @@ impl Features {
     /// `attributes` gives the layout's attribute for each name, or one that it lacks.
     pub fn new(observations: &Observations, attributes: &[u32], layout: &Layout) -> Result<Self> {
         let (stride, row_of) = (layout.stride, layout.row_finder());
-        let rows: Vec<Row> = attributes.iter().map(|&attribute| row_of(attribute)).collect();
+        let mut rows = Vec::with_capacity(attributes.len());
+        for batch in attributes.chunks(64) {
+            layout.prefetch(batch);
+            rows.extend(batch.iter().map(|&attribute| row_of(attribute)));
+        }
         let (mut dense, mut states, mut edges) = <(Ragged<_>, Ragged<_>, Ragged<_>)>::default();
         dense.values.reserve(observations.tokens.values.len());
         states.values.reserve(observations.tokens.values.len());

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::lattice::stride;
+use crate::runtime::memory::prefetch;
 use crate::runtime::model_file::{ModelFile, ModelWriter};
 use crate::runtime::{Buffer, Result, ensure};
 
@@ -90,6 +91,20 @@ impl Layout {
                 &outcomes[start as usize - sparse_start..][..len as usize],
             ),
         }
+    }
+
+    /// Starts loading the rows of these attributes, and then their outcomes.
+    #[inline]
+    pub fn prefetch(&self, attributes: &[u32]) {
+        let (rows, outcomes) = (self.rows.as_chunks::<2>().0, &*self.outcomes);
+        let origin = outcomes.as_ptr().wrapping_sub(self.size - outcomes.len());
+        let row =
+            |&attribute: &u32| rows.get((attribute as usize).min(rows.len().saturating_sub(1)));
+        attributes.iter().filter_map(row).for_each(|row| prefetch(row));
+        attributes
+            .iter()
+            .filter_map(row)
+            .for_each(|row| prefetch(origin.wrapping_add(row[0] as usize)));
     }
 
     /// Each of an attribute's outcomes, with its slot.

@@ -1,5 +1,7 @@
 //! Byte strings numbered from zero, in flat arrays that a model file stores as they are.
 
+use std::hint::select_unpredictable;
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::memory::prefetch;
@@ -37,7 +39,7 @@ impl Lexicon {
 
     /// The entry with this id. It is empty if there is none, so that a stored lexicon can be used
     /// without first reading all of it.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: u32) -> &[u8] {
         let ends = self.offsets.get(id as usize..id as usize + 2);
         ends.and_then(|ends| self.bytes.get(ends[0] as usize..ends[1] as usize)).unwrap_or_default()
@@ -63,7 +65,7 @@ impl Lexicon {
     }
 
     /// The id of `entry`, or else the slot where it belongs.
-    #[inline]
+    #[inline(always)]
     fn probe(&self, entry: &[u8], tag: u64) -> std::result::Result<u32, usize> {
         let slots = &*self.slots;
         let mut index = tag as usize;
@@ -88,18 +90,35 @@ impl Lexicon {
     /// Finds many entries, overlapping their cache misses.
     pub fn find_all<'a>(
         &self,
-        entries: impl Iterator<Item = &'a [u8]> + Clone,
+        mut entries: impl Iterator<Item = &'a [u8]> + Clone,
     ) -> Vec<Option<u32>> {
-        const AHEAD: usize = 8;
+        const BATCH: usize = 64;
+        let (slots, offsets, bytes) = (&*self.slots, &*self.offsets, &*self.bytes);
+        let home = |tag: u64| tag as usize & (slots.len() - 1);
         let tags: Vec<u64> = entries.clone().map(Self::tag).collect();
-        let slots = &*self.slots;
-        let find = |(index, entry)| {
-            if let Some(&tag) = tags.get(index + AHEAD) {
-                prefetch(&slots[tag as usize & (slots.len() - 1)]);
+        let mut found = Vec::with_capacity(tags.len());
+        for tags in tags.chunks(BATCH) {
+            // Each load depends on the one before: the slot, the offset, then the bytes.
+            tags.iter().for_each(|&tag| prefetch(&slots[home(tag)]));
+            let mut guesses = [0; BATCH];
+            for (guess, &tag) in guesses.iter_mut().zip(tags) {
+                let [first, second] = [slots[home(tag)], slots[home(tag + 1)]];
+                let slot = select_unpredictable(
+                    first >> 32 == tag,
+                    first,
+                    select_unpredictable(second >> 32 == tag, second, 1),
+                );
+                *guess = (slot as u32).wrapping_sub(1) as usize;
+                prefetch(offsets.as_ptr().wrapping_add(*guess));
             }
-            self.probe(entry, tags[index]).ok()
-        };
-        entries.enumerate().map(find).collect()
+            for &start in guesses[..tags.len()].iter().filter_map(|&guess| offsets.get(guess)) {
+                prefetch(bytes.as_ptr().wrapping_add(start as usize));
+            }
+            found.extend(
+                tags.iter().zip(&mut entries).map(|(&tag, entry)| self.probe(entry, tag).ok()),
+            );
+        }
+        found
     }
 
     /// The id of `entry`, which is added if it is new.

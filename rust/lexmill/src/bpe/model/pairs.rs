@@ -37,6 +37,10 @@ fn key(left: u32, right: u32) -> u64 {
     (u64::from(left) << ID_BITS | u64::from(right)) << RANK_BITS
 }
 
+fn ids_of(entry: u64) -> [u32; 2] {
+    [ID_BITS, 0].map(|shift| (entry >> (RANK_BITS + shift)) as u32 & NO_ID)
+}
+
 /// In halves of 32 bits, which vectors multiply well.
 #[derive(Clone, Copy)]
 struct Hash(u32, u32);
@@ -111,17 +115,16 @@ impl PairRanks<'_> {
 impl Pairs {
     /// `merges` are in order of rank. If a pair is repeated, its last rank counts.
     pub fn new(merges: &[[u32; 3]]) -> Self {
-        let mut sizes = (4..).map(|thirds| (merges.len() + 48) * thirds / 3);
+        let mut sizes = (3..).map(|halves| (merges.len() + 48) * halves / 2);
         sizes.find_map(|slots| Self::with_slots(merges, slots)).expect("a large enough table works")
     }
 
     fn with_slots(merges: &[[u32; 3]], slots: usize) -> Option<Self> {
         let count = slots / 3;
-        let hash = |rank: u32| Hash::of(merges[rank as usize][0], merges[rank as usize][1]);
-        let members = Ragged::grouped(
-            count,
-            (0..merges.len() as u32).rev().map(|rank| (reduce(hash(rank).0, count), rank)),
-        );
+        let members = merges.iter().enumerate().rev().map(|(rank, &[left, right, _])| {
+            (reduce(Hash::of(left, right).0, count), key(left, right) | rank as u64)
+        });
+        let members = Ragged::grouped(count, members);
         // The largest buckets are the hardest to place, so they go first.
         let by_size =
             members.ranges().zip(0u32..).map(|(range, bucket)| (range.len().min(15), bucket));
@@ -131,10 +134,10 @@ impl Pairs {
             (vec![false; slots], Vec::<(Hash, u64)>::new(), Vec::new());
         for bucket in order.into_iter().rev().map(|bucket| bucket as usize) {
             own.clear();
-            for &rank in &members[bucket] {
-                let [left, right, _] = merges[rank as usize];
-                if own.iter().all(|other| (other.1 ^ key(left, right)) >> RANK_BITS != 0) {
-                    own.push((hash(rank), key(left, right) | u64::from(rank)));
+            for &entry in &members[bucket] {
+                if own.iter().all(|other| (other.1 ^ entry) >> RANK_BITS != 0) {
+                    let [left, right] = ids_of(entry);
+                    own.push((Hash::of(left, right), entry));
                 }
             }
             let pilot = (0..1 << 16).find(|&pilot| {
@@ -166,10 +169,9 @@ impl Pairs {
         let pairs =
             Self { buckets: file.array("pairs.buckets")?, slots: file.array("pairs.slots")? };
         let is_sound = |entry: u64| {
-            let (left, right) =
-                (entry >> (ID_BITS + RANK_BITS), entry >> RANK_BITS & u64::from(NO_ID));
+            let [left, right] = ids_of(entry);
             (entry == EMPTY)
-                | (entry & u64::from(NO_RANK) < merges as u64) & (left.max(right) < NO_ID.into())
+                | (entry & u64::from(NO_RANK) < merges as u64) & (left.max(right) < NO_ID)
         };
         let fits = |len: usize| (1..=u32::MAX as usize).contains(&len);
         ensure!(

@@ -27,10 +27,8 @@ impl PieceCounts {
     }
 
     /// Visits the pieces in no particular order.
-    pub fn for_each(&self, mut visit: impl FnMut(&str, u64)) {
-        self.0.for_each(|piece, &count| {
-            visit(std::str::from_utf8(piece).expect("pieces are whole characters"), count)
-        });
+    pub fn for_each(&self, mut visit: impl FnMut(&[u8], u64)) {
+        self.0.for_each(|piece, &count| visit(piece, count));
     }
 }
 

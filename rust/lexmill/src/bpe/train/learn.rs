@@ -53,7 +53,7 @@ impl Words {
         };
         let mut pieces = Ragged::default();
         counts.for_each(|piece, count| {
-            pieces.push_row(piece.bytes());
+            pieces.push_row(piece.iter().copied());
             weights.push(count);
             if pieces.len() == 256 {
                 enter(&mut pieces, &weights);
@@ -203,27 +203,42 @@ impl Learner {
 
     /// Counts all pairs afresh, and lists the sites of those worth tracking.
     fn index(&mut self, job: &Job) -> Result<()> {
-        let mut pairs: HashMap<Pair, Occurrences> = HashMap::default();
+        /// Pairs of the first symbols are nearly all that there are at first. They need no hashing.
+        const SIDE: u32 = 512;
+        let mut found: Vec<(Pair, Occurrences)> = (0..SIDE * SIDE)
+            .map(|cell| ([cell / SIDE, cell % SIDE], Occurrences::default()))
+            .collect();
+        let mut others: HashMap<Pair, usize> = HashMap::default();
+        let cell =
+            |[left, right]: Pair| (left.max(right) < SIDE).then(|| (left * SIDE + right) as usize);
         self.each_pair(job, |pair, _, weight| {
-            let occurrences = pairs.entry(pair).or_default();
-            occurrences.count += u64::from(weight);
-            occurrences.sites.end += 1;
+            let new = || {
+                found.push((pair, Occurrences::default()));
+                found.len() - 1
+            };
+            let index = cell(pair).unwrap_or_else(|| *others.entry(pair).or_insert_with(new));
+            found[index].1.count += u64::from(weight);
+            found[index].1.sites.end += 1;
         })?;
-        pairs.retain(|&pair, occurrences| self.is_worth_tracking(pair, occurrences.count));
         let mut total = 0;
-        for occurrences in pairs.values_mut() {
-            total += std::mem::replace(&mut occurrences.sites, total..total).end;
+        for (pair, own) in &mut found {
+            if own.count > 0 && self.is_worth_tracking(*pair, own.count) {
+                total += std::mem::replace(&mut own.sites, total..total).end;
+            } else {
+                own.count = 0;
+            }
         }
         let mut sites = vec![0; total];
         self.each_pair(job, |pair, site, _| {
-            if let Some(Occurrences { sites: range, .. }) = pairs.get_mut(&pair) {
-                sites[range.end] = site as u32;
-                range.end += 1;
+            let own = &mut found[cell(pair).unwrap_or_else(|| others[&pair])].1;
+            if own.count > 0 {
+                sites[own.sites.end] = site as u32;
+                own.sites.end += 1;
             }
         })?;
-        self.queue =
-            pairs.iter().map(|(&pair, occurrences)| self.entry(pair, occurrences.count)).collect();
-        (self.pairs, self.sites) = (pairs, sites);
+        found.retain(|(_, own)| own.count > 0);
+        self.queue = found.iter().map(|(pair, own)| self.entry(*pair, own.count)).collect();
+        (self.pairs, self.sites) = (found.into_iter().collect(), sites);
         Ok(())
     }
 

@@ -126,6 +126,7 @@ impl Trainer {
             finals.clone_from(&chars);
         } else {
             counts.for_each(|piece, _| {
+                let piece = &String::from_utf8_lossy(piece);
                 chars.extend(alphabet.spelling.units(piece));
                 finals.extend(alphabet.spelling.units(piece).last());
             });

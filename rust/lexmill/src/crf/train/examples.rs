@@ -100,6 +100,11 @@ impl Examples {
         transitions.set(self.labels, values, self.stride, scale);
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch(&self, example: Example, values: &[f32]) {
+        self.units[example.unit].prefetch(example.sentence, values);
+    }
+
     /// Returns −log P(labels), and leaves its gradient in `scratch`: the expected counts, minus
     /// those among the paths that agree with the labels.
     #[inline(always)]
@@ -183,9 +188,8 @@ impl Examples {
         gradient.fill(0.0);
         for examples in self.list[share].chunks(32) {
             for &example in examples {
-                for values in [weights.values, gradient] {
-                    self.units[example.unit].prefetch(example.sentence, values);
-                }
+                self.prefetch(example, gradient);
+                self.prefetch(example, weights.values);
                 loss += f64::from(example.weight)
                     * self.likelihood(simd, example, weights, &mut scratch);
                 self.add_gradient(simd, example, &scratch, 1.0, None, gradient);

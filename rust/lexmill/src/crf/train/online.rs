@@ -47,6 +47,7 @@ impl<'a> Learner<'a> {
     ) -> Result<f64> {
         let (mut loss, mut factor) = (0.0, 1.0);
         for (index, &example) in order.iter().enumerate() {
+            self.examples.prefetch(*order.get(index + 1).unwrap_or(&example), &self.values);
             let rate = 1.0 / (1.0 / first_rate + lambda * self.steps);
             self.steps += 1.0;
             factor /= 1.0 + rate * lambda;
@@ -79,6 +80,7 @@ impl<'a> Learner<'a> {
         let mut loss = 0.0;
         self.examples.set_transitions(&mut self.transitions, &self.values, 1.0);
         for (index, &example) in order.iter().enumerate() {
+            self.examples.prefetch(*order.get(index + 1).unwrap_or(&example), &self.values);
             let weights =
                 Weights { values: &self.values, scale: 1.0, transitions: &self.transitions };
             let wrong = self.examples.mistakes(simd, example, weights, &mut self.scratch);

@@ -115,6 +115,25 @@ impl Trainer {
         })
     }
 
+    /// For each input row, the share of all predictions that move it.
+    pub fn row_shares(&self) -> Vec<f32> {
+        let kept = self
+            .corpus
+            .vocabulary
+            .counts
+            .iter()
+            .zip(&self.keep)
+            .map(|(&count, &keep)| count as f64 * f64::from(keep));
+        let (total, mut shares) = (kept.clone().sum::<f64>(), vec![0.0; self.weights.input.rows()]);
+        for (word, kept) in (0..).zip(kept) {
+            let own = [word];
+            for &row in self.subwords.as_ref().map_or(&own[..], |rows| &rows[word as usize]) {
+                shares[row as usize] += (kept / total) as f32;
+            }
+        }
+        shares
+    }
+
     /// Trains on a part of one epoch, given as fractions of the corpus. Returns the summed loss and
     /// the number of predictions.
     pub fn train(&mut self, epoch: usize, part: Range<f64>, job: &Job) -> Result<(f64, u64)> {
