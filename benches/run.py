@@ -32,7 +32,7 @@ def run_once(python: str, suite: str, case: Case, contender: str) -> dict[str, A
 def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, dict[str, Any]]:
     """Contenders take turns, so that a drift in the machine's speed falls on all of them."""
     runs: dict[str, list[Any]] = {n: [] for n in case.contenders if re.search(options.only, n)}
-    for _ in range(case.repeats):
+    for _ in range(min(case.repeats, options.repeats)):
         for name, results in runs.items():
             if not results or (results[0] and results[0]["seconds"] < SLOW_SECONDS):
                 python = options.fast_python if name.startswith(FAST_PEERS) else sys.executable
@@ -76,6 +76,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="a regex for 'suite: row'")
     parser.add_argument("--only", default="", help="a regex for the contenders")
     parser.add_argument("--fast-python", default=sys.executable, help="has the fast tokenizers")
+    parser.add_argument("--repeats", type=int, default=3, help="the most runs of a contender")
     parser.add_argument("--verbose", action="store_true", help="print every contender's result")
     parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from harness import CORPORA, SCRATCH, THREADS, Case, Trial, unjudged
+from harness import CORPORA, DATA, SCRATCH, THREADS, Case, Trial, unjudged
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "chunk": {"algorithm": "lbfgs", "c2": 1.0},
@@ -13,6 +13,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "pos": {"algorithm": "lbfgs", "c2": 0.1, "max_iterations": 100},
 }
 PEER = "sklearn-crfsuite"
+TREEBANK = str(DATA / "tagged" / "en_ewt-ud-{}.conllu.gz")
 
 
 def prepare() -> None:
@@ -85,6 +86,16 @@ def fit(library: str, task: str, settings: dict[str, Any], keep: bool = False) -
 def fit_preset(task: str) -> Trial:
     data, model = read(task, "train"), new_model("lexmill", templates=task)
     return lambda: model.fit(*data), lambda _: score(task, model.predict(read(task, "test")[0]))
+
+
+def fit_treebank(with_vectors: bool) -> Trial:
+    """UD English-EWT's universal tags. The vectors are trained before the clock starts."""
+    from lexmill import Word2Vec, read_conll
+
+    train, test = (read_conll(TREEBANK.format(part)) for part in ("train", "test"))
+    vectors = Word2Vec().fit(CORPORA / "words.txt").wv if with_vectors else None
+    model = new_model("lexmill", templates="pos", vectors=vectors)
+    return lambda: model.fit(*train), lambda _: f"{100 * model.score(*test):.2f}"
 
 
 def tag(library: str, task: str, form: str) -> Trial:
@@ -164,13 +175,16 @@ def cases() -> Iterator[Case]:
     for task, settings in SETTINGS.items():
         yield Case(f"fit on dicts, {task}", both(fit, task, settings, True), 10)
     sgd = {"algorithm": "l2sgd", "max_iterations": 30}
-    yield Case("fit on dicts, chunk, SGD", both(fit, "chunk", sgd), 10)
+    yield Case("fit on dicts, chunk, SGD", both(fit, "chunk", sgd))
     perceptron = {"algorithm": "ap", "max_iterations": 20}
     yield Case("fit on dicts, chunk, perceptron", both(fit, "chunk", perceptron))
     for task in SETTINGS:
         yield Case(
             f"fit a preset by default, {task}", {"lexmill": functools.partial(fit_preset, task)}
         )
+    for name, with_vectors in (("EWT", False), ("EWT with vectors", True)) * DATA.exists():
+        own = functools.partial(fit_treebank, with_vectors)
+        yield Case(f"fit a preset by default, {name}", {"lexmill": own}, repeats=1)
     for form, target in (("dicts", 4), ("words", 25), ("dicts, a sentence a call", 4)):
         for task in SETTINGS:
             yield Case(f"tag {form}, {task}", both(tag, task, form), target)

@@ -255,3 +255,19 @@ def test_pictures_keep_words_as_text(tmp_path):
     assert (np.loadtxt(tmp_path / "board/vectors.tsv", np.float32) == own.vectors).all()
     model = Word2Vec(epochs=3).fit(samples.topics())
     assert list(model.plot_loss(path=tmp_path / "loss.svg").lines[0].get_ydata()) == model.losses
+
+
+@pytest.mark.parametrize("score", ["nan", "n/a", "", "#DIV/0!", "about 3.5"])
+def test_a_bad_first_pair_is_not_taken_for_a_header(wv, score, tmp_path):
+    rows = "fruit1\tfruit2\t9\nfruit1\tmetal1\t1\n"
+    (tmp_path / "pairs").write_text(f"word 1\tword 2\tHuman (mean)\n{rows}")
+    assert wv.evaluate_word_pairs(tmp_path / "pairs").spearman.statistic == pytest.approx(1)
+    (tmp_path / "pairs").write_text(f"river1\triver2\t{score}\n{rows}")
+    with pytest.raises(ValueError, match="line 1"):
+        wv.evaluate_word_pairs(tmp_path / "pairs")
+
+
+def test_lines_that_end_in_cr_alone_are_not_one_row(tmp_path):
+    (tmp_path / "vectors").write_bytes(b"a 1 2\rb 3 4\r")
+    with pytest.raises(ValueError, match="CR alone"):
+        KeyedVectors.load(tmp_path / "vectors")

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -109,9 +110,16 @@ def read_pairs(
                 raise ValueError(score)
             pairs.append((first, second, value))
         except ValueError:
-            if index > 0 or fields[-1].strip()[:1].isdigit():
+            if index > 0 or not _is_heading(fields[-1]):
                 raise ValueError(f"{path}, line {number}: expected two words and a score") from None
     return pairs
+
+
+def _is_heading(cell: str) -> bool:
+    """Whether a first row's last cell names the column, rather than being a bad score."""
+    name = cell.strip().lower()
+    is_missing = name in ("nan", "inf", "infinity", "n/a", "na", "null", "none")
+    return name[:1].isalpha() and not is_missing and not re.search(r"\d[.,]\d", name)
 
 
 def score_pairs(

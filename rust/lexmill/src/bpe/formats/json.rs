@@ -13,7 +13,7 @@ use crate::bpe::Tokenizer;
 use crate::bpe::added::AddedToken;
 use crate::bpe::model::Tables;
 use crate::bpe::model::alphabet::ModelOptions;
-use crate::runtime::input::{Append, Texts, read_to_string};
+use crate::runtime::input::{Append, Texts, lines, read_to_string};
 use crate::runtime::{Result, ensure, invalid};
 
 #[derive(Deserialize, serde::Serialize)]
@@ -100,7 +100,7 @@ impl Tokenizer {
         let vocab: Vocab = serde_json::from_str(&read_to_string(vocab_path, None)?)
             .map_err(|error| invalid!("{}: not a vocab.json ({error})", vocab_path.display()))?;
         let mut merges = Merges::default();
-        for (number, line) in (1..).zip(read_to_string(merges_path, None)?.lines()) {
+        for (number, line) in (1..).zip(lines(&read_to_string(merges_path, None)?)) {
             let is_merge = !(line.starts_with("#version") || line.trim_ascii().is_empty());
             ensure!(
                 !is_merge || merges.push_line(line.trim_ascii()),
@@ -108,6 +108,7 @@ impl Tokenizer {
                 merges_path.display()
             );
         }
+        ensure!(!merges.0.is_empty(), "{}: the file has no merges", merges_path.display());
         let tables = tables(&vocab, &merges).map_err(|error| error.at(merges_path.display()))?;
         let mut spec = Spec::byte_level(pattern);
         spec.add_tokens(

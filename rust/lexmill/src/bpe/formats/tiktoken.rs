@@ -11,7 +11,7 @@ use crate::bpe::dialect::{Dialect, spell_out_classes};
 use crate::bpe::model::Tables;
 use crate::bpe::model::alphabet::Spelling;
 use crate::bpe::{Tokenizer, byte_level};
-use crate::runtime::input::read_to_string;
+use crate::runtime::input::{lines, read_to_string};
 use crate::runtime::{Lexicon, Result, ensure, invalid};
 
 impl Tokenizer {
@@ -81,7 +81,7 @@ impl Tokenizer {
 
 fn read_ranks(text: &str) -> Result<Lexicon> {
     let mut entries = Vec::new();
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+    for (number, line) in (1..).zip(lines(text)).filter(|(_, line)| !line.trim().is_empty()) {
         let parse = |(token, rank): (&str, &str)| {
             Some((
                 rank.trim().parse::<u32>().ok()?,

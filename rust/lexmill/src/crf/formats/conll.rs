@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::runtime::{Ragged, Result, ensure, invalid};
+use crate::runtime::{Ragged, Result, ensure, input, invalid};
 
 const UNIVERSAL_COLUMNS: usize = 10;
 /// What a header row calls its first column and its last.
@@ -53,8 +53,7 @@ fn is_header(row: &[&str]) -> bool {
 
 impl<'a> Conll<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        // Old Macs, and Excel there, end lines with a lone CR.
-        let lines: Vec<&str> = text.split(if text.contains('\n') { '\n' } else { '\r' }).collect();
+        let lines: Vec<&str> = input::lines(text).collect();
         let is_blank = |line: &str| {
             line.trim_start_matches(|char: char| {
                 char.is_whitespace() || matches!(char, '\u{feff}' | '\u{200b}')

@@ -80,6 +80,10 @@ impl<R: BufRead> Lines<'_, R> {
 pub fn read(reader: impl BufRead, path: &Path, limit: usize, job: &Job) -> Result<Vectors> {
     let mut lines = Lines { reader, path, number: 0 };
     let first = lines.take(1)?;
+    ensure!(
+        !first.0.values.trim_ascii().contains(&b'\r'),
+        "the lines end in CR alone; save the file with LF or CRLF"
+    );
     let stated = header(&first.0.values);
     let fields = || first.0.values.trim_ascii().rsplit(is_gap).filter(|field| !field.is_empty());
     let columns = stated.map_or_else(

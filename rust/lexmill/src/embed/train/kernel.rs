@@ -80,18 +80,19 @@ pub fn logistic<S: Simd>(
     loss
 }
 
-/// Rows are added to, never overwritten, so a row that appears twice gets both updates.
+/// The outputs' changes go to `sinks`, which are usually the outputs themselves. Rows are added
+/// to, never overwritten, so a row that appears twice gets both updates.
 #[inline(always)]
-pub fn update<S: Simd>(simd: S, inputs: &[Row], outputs: &[Row; TILE], steps: &Grid) {
+pub fn update<S: Simd>(simd: S, inputs: &[Row], [outputs, sinks]: [&[Row; TILE]; 2], steps: &Grid) {
     let (lanes, width) = (S::f32s::LEN, outputs[0].len());
     let mut at = 0;
     // Two vectors at a time need 20 registers, which AVX-512 has.
     while lanes == MAX_LANES && at + 2 * lanes <= width {
-        update_columns::<S, 2>(simd, inputs, outputs, steps, at);
+        update_columns::<S, 2>(simd, inputs, [outputs, sinks], steps, at);
         at += 2 * lanes;
     }
     while at < width {
-        update_columns::<S, 1>(simd, inputs, outputs, steps, at);
+        update_columns::<S, 1>(simd, inputs, [outputs, sinks], steps, at);
         at += lanes;
     }
 }
@@ -100,7 +101,7 @@ pub fn update<S: Simd>(simd: S, inputs: &[Row], outputs: &[Row; TILE], steps: &G
 fn update_columns<S: Simd, const N: usize>(
     simd: S,
     inputs: &[Row],
-    outputs: &[Row; TILE],
+    [outputs, sinks]: [&[Row; TILE]; 2],
     steps: &Grid,
     at: usize,
 ) {
@@ -124,7 +125,7 @@ fn update_columns<S: Simd, const N: usize>(
             input.store::<S>(after, index * lanes);
         }
     }
-    for (changes, output) in changes.iter().zip(outputs) {
+    for (changes, output) in changes.iter().zip(sinks) {
         let output = output.part(at, N * lanes);
         for (index, &change) in changes.iter().enumerate() {
             output.store::<S>(output.load(simd, index * lanes) + change, index * lanes);
@@ -148,7 +149,7 @@ mod tests {
         let ((outputs, inputs), mut grid) = (rows.split_first_chunk().unwrap(), Grid::default());
         score(simd, inputs, outputs, &mut grid);
         let loss = logistic(simd, inputs.len(), &mut grid, weights, LABELS, RATE as f32);
-        update(simd, inputs, outputs, &grid);
+        update(simd, inputs, [outputs; 2], &grid);
         loss.reduce_sum()
     }
 

@@ -148,6 +148,7 @@ impl Trainer {
         let (words, columns, rows) =
             (corpus.vocabulary.len(), weights.input.columns, weights.input.rows());
         let (input, output) = (weights.input.share(), weights.output.share());
+        task.limit_contention(job.threads().min(end - first.min(end)));
         // A corpus is often sorted by source or subject, which SGD would follow.
         let mut order: Vec<usize> = (0..blocks).collect();
         order.shuffle(&mut seeded_rng(!options.seed, epoch as u64));
@@ -162,7 +163,8 @@ impl Trainer {
         let train_block = |(text, loss, predictions): &mut (Text, f64, u64), block: usize| {
             let ids = corpus.blocks.get(order[block])?;
             let rng = seeded_rng(options.seed, (epoch * blocks + block) as u64);
-            let mut predictor = Predictor::new(task, output, rng, job);
+            let mut discard = Matrix::zeros(1, columns)?;
+            let mut predictor = Predictor::new(task, output, discard.share().row(0), rng, job);
             let done = (epoch * total + starts[block] + ids.len() / 2) as f64
                 / (options.epochs * total) as f64;
             predictor.rate =

@@ -7,6 +7,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
+use rand::Rng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::kernel::{self, Grid, Labels, MAX_INPUTS, TILE};
@@ -32,6 +33,8 @@ pub struct Task {
     offsets: Vec<f32>,
     /// By tile, then by the set of targets that an input predicts: how often it meets each output.
     weights: Vec<[[f32; TILE]; 1 << GROUP]>,
+    /// For the first words, the largest random `u32` at which the output row is written.
+    write_odds: Vec<u32>,
     vocabulary_size: usize,
 }
 
@@ -75,8 +78,24 @@ impl Task {
             noise,
             offsets,
             weights,
+            write_odds: Vec::new(),
             vocabulary_size: counts.len(),
         })
+    }
+
+    /// Keeps many threads from fighting over the cache lines of the most frequent output rows.
+    ///
+    /// Such a row is still read at every visit, but written only so often that all the threads
+    /// together write it once in two steps. That lowers its learning rate, and leaves its optimum.
+    pub fn limit_contention(&mut self, threads: usize) {
+        const HARMLESS_THREADS: usize = 4;
+        let rivals = (self.drawn * threads.saturating_sub(HARMLESS_THREADS)) as f64;
+        let odds = self
+            .noise
+            .probabilities
+            .iter()
+            .map(|p| (0.5 / (rivals * p) * f64::from(u32::MAX)) as u32);
+        self.write_odds = odds.take_while(|&odds| odds < u32::MAX).collect();
     }
 
     /// A bound on the mean loss of a model that has learnt nothing.
@@ -95,6 +114,8 @@ impl Task {
 pub struct Predictor<'a> {
     task: &'a Task,
     output: SharedMatrix<'a>,
+    /// Takes the changes that are not written.
+    discard: Row<'a>,
     job: &'a Job<'a>,
     pub rng: Xoshiro256PlusPlus,
     pub rate: f32,
@@ -109,12 +130,14 @@ impl<'a> Predictor<'a> {
     pub fn new(
         task: &'a Task,
         output: SharedMatrix<'a>,
+        discard: Row<'a>,
         rng: Xoshiro256PlusPlus,
         job: &'a Job,
     ) -> Self {
         Self {
             task,
             output,
+            discard,
             job,
             rng,
             rate: 0.0,
@@ -174,7 +197,13 @@ impl<'a> Predictor<'a> {
             kernel::score(simd, inputs, &rows, &mut scores);
             loss += kernel::logistic(simd, inputs.len(), &mut scores, &weights, labels, self.rate);
             (TILE / 2..TILE).for_each(fetch);
-            kernel::update(simd, inputs, &rows, &scores);
+            let mut sinks = rows;
+            for (sink, word) in sinks.iter_mut().zip(words) {
+                if self.task.write_odds.get(word).is_some_and(|&odds| odds < self.rng.next_u32()) {
+                    *sink = self.discard;
+                }
+            }
+            kernel::update(simd, inputs, [&rows, &sinks], &scores);
         }
         self.loss += f64::from(loss.reduce_sum());
         Ok(())
@@ -228,7 +257,7 @@ impl<'a> Predictor<'a> {
             chosen().for_each(|word| grids[word / TILE][input][word % TILE] += self.rate);
         }
         for (tile, grid) in grids.iter().enumerate() {
-            kernel::update(simd, inputs, &rows(tile), grid);
+            kernel::update(simd, inputs, [&rows(tile); 2], grid);
         }
     }
 }

@@ -8,7 +8,7 @@ mod texts;
 
 pub(crate) use json_lines::Append;
 pub use json_lines::JsonLines;
-pub use open::{open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8};
+pub use open::{lines, open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8};
 pub use reader::{Layout, TextFile, TextReader};
 pub use recut::{Recut, Unit};
 pub use texts::{Chunk, Part, Texts};

@@ -70,6 +70,11 @@ pub fn read_to_string(path: &Path, encoding: Option<&str>) -> Result<String> {
     Ok(String::from_utf8(bytes).expect("checked above"))
 }
 
+/// The lines of a text, without their line feeds. Old Macs, and Excel there, end each with a lone CR.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split(if text.contains('\n') { '\n' } else { '\r' })
+}
+
 /// Appends UTF-8 in which surrogates may be encoded. Each of them becomes one U+FFFD.
 pub fn push_replacing_surrogates(text: &mut String, bytes: &[u8]) {
     if let Ok(valid) = simdutf8::basic::from_utf8(bytes) {
