@@ -42,7 +42,7 @@ lint: build $(VENV)/group-test
 
 test: lint $(VENV)/rank-files
 	cargo test --package lexmill --locked
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 test-extras: build $(VENV)/group-test-extras
 	$(BIN)/pytest tests/extras

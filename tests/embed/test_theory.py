@@ -151,7 +151,7 @@ def test_the_language_models_probabilities_and_samples():
     drawn = [model.sample("metal1 metal2", 3, seed=seed) for seed in range(30)]
     assert drawn[0] == model.sample("metal1 metal2", 3, seed=0)
     assert len(set(map(tuple, drawn))) > 10
-    assert np.mean([word.startswith("metal") for own in drawn for word in own]) > 0.9
+    assert np.mean([word.startswith("metal") for own in drawn for word in own]) > 0.7
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,8 @@ def read_pairs(
                 raise ValueError(score)
             pairs.append((first, second, value))
         except ValueError:
-            if index > 0 or not _is_heading(fields[-1]):
+            lacks_score = mark is None and "\t" in line
+            if index > 0 or lacks_score or not _is_heading(fields[-1]):
                 raise ValueError(f"{path}, line {number}: expected two words and a score") from None
     return pairs
 

@@ -40,18 +40,20 @@ def words(
     figure: Any = ax.figure
     figure.figure.draw_without_rendering()
     names = list(map(_figures.label, keys))
-    offsets = _label_offsets(ax.transData.transform(points) * 72 / figure.dpi, names)
+    places = ax.transData.transform(points) * 72 / figure.dpi
+    shafts = [np.linspace(*(places[keys.index(key)] for key in pair), 60) for pair in pairs]
+    offsets = _label_offsets(places, names, np.vstack([places, *shafts]))
     style = {"ha": "center", "va": "center", "size": _FONT_POINTS, **_figures.PLAIN_TEXT}
     for name, point, offset in zip(names, points, offsets, strict=True):
         ax.annotate(name, point, offset, textcoords="offset points", color=INK, **style)
     return _figures.finish(ax, path)
 
 
-def _label_offsets(points: Array, names: list[str]) -> list[Any]:
-    """Puts each label where it covers the least of the dots and of the labels before it."""
-    centres, halves, offsets = points, np.full(points.shape, 3.0), []
+def _label_offsets(points: Array, names: list[str], marks: Array) -> list[Any]:
+    """Puts each label where it covers the least of the marks and of the labels before it."""
+    centres, halves, offsets = marks, np.full(marks.shape, 2.0), []
     for point, name in zip(points, names, strict=True):
-        half = np.array([0.3 * len(name), 0.55]) * _FONT_POINTS
+        half = np.array([0.32 * len(name), 0.55]) * _FONT_POINTS
         options = np.concatenate([_DIRECTIONS * (half + gap) for gap in (4, 12)])
         overlap = half + halves - np.abs((point + options)[:, None] - centres)
         offsets.append(options[overlap.clip(0).prod(axis=2).sum(axis=1).argmin()])
