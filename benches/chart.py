@@ -11,7 +11,7 @@ ROWS = {
     "encode_batch, GPT-2, prose": "BPE encoding, GPT-2 on prose",
     "padded batches, prose, 128": "padded batches of 128 tokens",
     "skip-gram, d=100": "skip-gram",
-    "FastText": "FastText",
+    "CBOW": "CBOW",
     "fit on dicts, chunk": "CRF training, chunking",
     "tag words, ner": "tagging names from words",
     "torch layer, 9 labels, loss and gradient": "CRF layer for torch",

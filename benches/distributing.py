@@ -13,7 +13,7 @@ def prepare() -> None:
     """The corpus is all that is needed."""
 
 
-def trial(workers: int, combiner: str) -> Trial:
+def trial(**options: Any) -> Trial:
     import ray
 
     import lexmill
@@ -26,11 +26,12 @@ def trial(workers: int, combiner: str) -> Trial:
         return f"{model_quality(model)}; {rounds} rounds of {megabytes:.0f} MB"
 
     model = lexmill.Word2Vec(threads=1, **SETTINGS)
-    return lambda: lexmill.ray.fit(model, WORDS, workers=workers, combiner=combiner), judge
+    return lambda: lexmill.ray.fit(model, WORDS, **options), judge
 
 
 def cases() -> Iterator[Case]:
-    for workers in (4, 8):
-        for combiner in ("curvature", "orthogonal", "sum", "mean"):
-            own = functools.partial(trial, workers, combiner)
-            yield Case(f"{workers} workers, {combiner}", {"lexmill": own}, repeats=1)
+    few = [(4, combiner, 8) for combiner in ("sum", "mean", "orthogonal", "curvature")]
+    defaults = [(workers, "curvature", 24) for workers in (4, 8)]
+    for workers, combiner, rounds in [*few, (8, "orthogonal", 16), *defaults]:
+        own = functools.partial(trial, workers=workers, combiner=combiner, rounds=rounds)
+        yield Case(f"{workers} workers, {combiner}, {rounds} rounds", {"lexmill": own}, repeats=1)
