@@ -29,7 +29,7 @@ def test_vectors(method, corpus):
     model = lexmill.ray.fit(method(vector_size=20), corpus, workers=3)
     assert samples.purity(model.wv) > 0.95
     assert model.wv.counts.tolist() == method(epochs=1).fit(corpus).wv.counts.tolist()
-    assert min(model.traffic_) > 0
+    assert model.traffic_[0] >= 3 * (model.wv.vectors.nbytes + model.output_vectors.nbytes)
 
 
 def test_a_killed_worker_leaves_a_checkpoint_to_resume_from(corpus, tmp_path, monkeypatch):

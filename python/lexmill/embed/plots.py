@@ -41,7 +41,7 @@ def words(
     figure.figure.draw_without_rendering()
     names = list(map(_figures.label, keys))
     places = ax.transData.transform(points) * 72 / figure.dpi
-    shafts = [np.linspace(*(places[keys.index(key)] for key in pair), 60) for pair in pairs]
+    shafts = [np.linspace(places[keys.index(a)], places[keys.index(b)], 60) for a, b in pairs]
     offsets = _label_offsets(places, names, np.vstack([places, *shafts]))
     style = {"ha": "center", "va": "center", "size": _FONT_POINTS, **_figures.PLAIN_TEXT}
     for name, point, offset in zip(names, points, offsets, strict=True):
