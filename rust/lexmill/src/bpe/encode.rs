@@ -14,6 +14,7 @@ use super::pipeline::{Run, Sink, Workspace};
 use super::segment::{Segment, Span};
 use super::split::pieces;
 use crate::runtime::input::Part;
+use crate::runtime::memory::reserve_ahead;
 use crate::runtime::{Ragged, Result, invalid, seeded_rng};
 
 /// BPE-dropout (Provilkov et al., 2020): at every step, each merge is skipped with `probability`.
@@ -46,7 +47,9 @@ pub struct Encoded {
 
 impl Encoded {
     pub fn append(&mut self, other: &Self) {
-        self.ids.append(&other.ids);
+        reserve_ahead(&mut self.ids.values, other.ids.values.len());
+reserve_ahead(&mut self.spans, other.spans.len());
+self.ids.append(&other.ids);
         self.spans.extend_from_slice(&other.spans);
     }
 }
@@ -165,7 +168,7 @@ impl Sink for TokenSink<'_> {
     fn pieces(&mut self, segment: &Segment, bounds: &[u32]) {
         let padded = segment.padded().as_bytes();
         if self.dropout.is_none() && self.spans.is_none() {
-            return self.encoder.push(padded, bounds);
+            return self.encoder.push::<false>(padded, bounds);
         }
         let PieceEncoder { model, scratch, rows } = &mut self.encoder;
         self.by_piece.clear();
@@ -174,7 +177,7 @@ impl Sink for TokenSink<'_> {
             Some((drops, rng)) => {
                 encoder.push_rows_with_dropout(padded, bounds, || !drops.sample(rng))
             }
-            None => encoder.push_rows(padded, bounds),
+            None => { encoder.push::<true>(padded, bounds); encoder.settle(); }
         }
         rows.values.extend_from_slice(&self.by_piece.values);
         if let Some(spans) = &mut self.spans {

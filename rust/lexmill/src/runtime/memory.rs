@@ -86,6 +86,18 @@ pub fn try_zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     })
 }
 
+/// Makes room for `more` values. A vector that is no longer small gets much more address space at
+/// once: that is free until it is touched, whereas each move would break up its huge pages.
+pub fn reserve_ahead<T>(values: &mut Vec<T>, more: usize) {
+    const SMALL_BYTES: usize = 1 << 20;
+    const AHEAD_BYTES: usize = 256 << 20;
+    let len = values.len() + more;
+    if len > values.capacity().max(SMALL_BYTES / size_of::<T>()) {
+        // Under a limit on address space, the vector just grows as usual.
+        values.try_reserve(more.max(AHEAD_BYTES / size_of::<T>())).ok();
+    }
+}
+
 /// Zeroed values that start on a cache line. Pages are not touched until they are used.
 #[derive(Default)]
 pub struct Aligned<T> {

@@ -24,4 +24,4 @@ pub use job::{Job, Progress};
 pub use lexicon::Lexicon;
 pub use ragged::Ragged;
 pub(crate) use random::seeded_rng;
-pub(crate) use word_map::{ShortKey, WordMap};
+pub(crate) use word_map::WordMap;

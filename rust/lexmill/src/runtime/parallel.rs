@@ -170,7 +170,8 @@ impl<T, R> Line<T, R> {
         mut sink: impl FnMut(R) -> Result<()>,
     ) -> Result<()> {
         let _close = CloseOnDrop(self);
-        let (max_waiting, max_in_flight) = (2 * job.threads(), 8 * job.threads());
+        // Enough to keep the helpers busy while this thread waits for a huge page.
+let (max_waiting, max_in_flight) = (2 * job.threads() + 12, 8 * job.threads() + 16);
         let mut exhausted = false;
         loop {
             job.check()?;

@@ -1,8 +1,9 @@
 //! The ids of pieces seen before, shared by all threads without a lock.
 //!
-//! A slot is written once: a writer claims its last key word, fills the rest, then publishes that
+//! A slot is written once: a writer claims its first key word, fills the rest, then publishes that
 //! word. A table that fills up is replaced by a larger one or, at the size limit, an empty one.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -12,15 +13,17 @@ use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u32x8, u64x2};
 
 use super::pairs::{ID_BITS, NO_ID};
-use crate::runtime::memory::Aligned;
+use crate::runtime::memory::{Aligned, prefetch};
 
 const FIRST_SLOTS: usize = 1 << 12;
-const GROWTH: usize = 4;
+/// Smaller tables grow fourfold. Larger ones double, because fresh memory is slow to touch.
+const LARGE_SLOTS: usize = 1 << 18;
 /// Bounds the work that colliding keys can cause.
-const MAX_PROBES: usize = 8;
+const MAX_PROBES: u32 = 8;
 /// One insertion in this many is counted, so that threads seldom touch the counter.
 const COUNT_EVERY: usize = 16;
-const CLAIMED: u64 = u64::MAX;
+/// No key starts with a zero byte.
+const CLAIMED: u64 = 1 << 8;
 const IDS_PER_WORD: usize = 3;
 const COUNT_SHIFT: u32 = 60;
 
@@ -71,27 +74,41 @@ impl<const N: usize> Packed<N> {
     }
 }
 
-/// A key of `N` words, the last of which is never zero, and its ids.
+/// The bytes of a piece, inverted, then zeros. UTF-8 has no 0xff, so that tells the length too.
+pub type Key<const N: usize> = [u64; N];
+
+/// From the byte `32 - n` on, this keeps `n` bytes.
+pub static PREFIXES: [u8; 64] = {
+let mut bytes = [0; 64];
+*bytes.first_chunk_mut().unwrap() = [0xff; 32];
+bytes
+};
+
+/// The key of a piece that leaves the key's last byte free.
+#[inline(always)]
+pub fn key<const N: usize>(padded: &[u8], piece: Range<usize>) -> Option<Key<N>> {
+let len = Some(piece.end - piece.start).filter(|&len| len < 8 * N)?;
+let [text, mask] = [&padded[piece.start..], &PREFIXES[32 - len..]].map(|bytes| bytes[..8 * N].as_chunks().0);
+Some(std::array::from_fn(|word| !u64::from_le_bytes(text[word]) & u64::from_le_bytes(mask[word])))
+}
+
+/// A key and its ids.
 pub type Slot<const N: usize> = [[AtomicU64; N]; 2];
 
 #[inline(always)]
-pub fn read<const N: usize>([stored, ids]: &Slot<N>, key: [u64; N]) -> Option<Packed<N>> {
-    let mut difference = stored[N - 1].load(Acquire) ^ key[N - 1];
-    for word in 0..N - 1 {
-        difference |= stored[word].load(Relaxed) ^ key[word];
-    }
-    (difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
+pub fn read<const N: usize>([stored, ids]: &Slot<N>, key: Key<N>) -> Option<Packed<N>> {
+let mut difference = stored[0].load(Acquire) ^ key[0];
+for word in 1..N { difference |= stored[word].load(Relaxed) ^ key[word]; }
+(difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
 }
 
+/// Sums products of halves, as UMAC's NH does: vectors of every level can multiply those.
 #[inline(always)]
-fn hash<const N: usize>(key: [u64; N]) -> u64 {
-    let mut hash = 0;
-    for pair in key.as_chunks::<2>().0 {
-        let product = u128::from(pair[0] ^ hash ^ 0x243f_6a88_85a3_08d3)
-            * u128::from(pair[1] ^ 0x9e37_79b9_7f4a_7c15);
-        hash = product as u64 ^ (product >> 64) as u64;
-    }
-    hash
+pub fn hash<const N: usize>(key: Key<N>) -> u32 {
+const SALTS: [u64; 4] = [0x243f_6a88_85a3_08d3, 0x9e37_79b9_7f4a_7c15, 0xa409_3822_299f_31d1, 0x4528_21e7_b8d0_1377];
+let product = |word: u64| (word >> 32) * (word & 0xffff_ffff);
+let sum = (0..N).fold(0u64, |sum, word| sum.wrapping_add(product(key[word] ^ SALTS[word])));
+(product((sum ^ sum >> 32) & 0xffff_ffff | 0x9e37_79b1 << 32) >> 16) as u32
 }
 
 pub struct Table<const N: usize> {
@@ -110,61 +127,49 @@ pub struct Slots<'a, const N: usize>(&'a [Slot<N>]);
 
 impl<'a, const N: usize> Slots<'a, N> {
     #[inline(always)]
-    pub fn home(self, key: [u64; N]) -> usize {
-        hash(key) as usize & (self.0.len() - 1)
-    }
+    fn home(self, hash: u32) -> usize { hash as usize & (self.0.len() - 1) }
 
     #[inline(always)]
-    pub fn address(self, index: usize) -> *const Slot<N> {
-        self.0.as_ptr().wrapping_add(index)
-    }
+    pub fn prefetch(self, hash: u32) { prefetch(self.0.as_ptr().wrapping_add(self.home(hash))); }
 
-    #[inline(always)]
-    pub fn at(self, index: usize) -> &'a Slot<N> {
-        &self.0[index]
-    }
+#[inline(always)]
+pub fn at(self, hash: u32) -> &'a Slot<N> { &self.0[self.home(hash)] }
 
-    /// XOR keeps the first steps within the cache line that is already loaded.
+/// XOR keeps the first steps within the cache line that is already loaded.
     #[inline(always)]
-    fn probes(self, home: usize) -> impl Iterator<Item = &'a Slot<N>> {
-        (0..MAX_PROBES).map(move |step| self.at(home ^ step))
-    }
+    fn probes(self, hash: u32) -> impl Iterator<Item = &'a Slot<N>> {
+(0..MAX_PROBES).map(move |step| self.at(hash ^ step))
+}
 
-    #[inline(always)]
-    pub fn get(self, key: [u64; N]) -> Option<Packed<N>> {
-        self.get_near(self.home(key), key)
-    }
+#[inline(always)]
+pub fn get(self, hash: u32, key: Key<N>) -> Option<Packed<N>> {
+for slot in self.probes(hash) {
+let found = read(slot, key);
+if found.is_some() || slot[0][0].load(Relaxed) == 0 { return found; }
+}
+None
+}
 
-    #[inline(always)]
-    pub fn get_near(self, home: usize, key: [u64; N]) -> Option<Packed<N>> {
-        for slot in self.probes(home) {
-            let found = read(slot, key);
-            if found.is_some() || slot[0][N - 1].load(Relaxed) == 0 {
-                return found;
-            }
-        }
-        None
-    }
-
-    /// Writes a new key to the first free slot, if `claim` wins one. Returns whether it was new.
-    #[inline(always)]
-    fn put(self, key: [u64; N], ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) -> bool {
-        for slot @ [stored_key, stored_ids] in self.probes(self.home(key)) {
-            if stored_key[N - 1].load(Relaxed) == 0 && claim(&stored_key[N - 1]) {
-                stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
-                stored_key.iter().zip(key).for_each(|(stored, word)| stored.store(word, Release));
-                break;
-            } else if read(slot, key).is_some() {
-                return false;
-            }
-        }
-        true
-    }
+/// Writes a new key to the first free slot, if `claim` wins one. Returns whether it was new.
+#[inline(always)]
+fn put(self, key: Key<N>, ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) -> bool {
+for slot @ [stored_key, stored_ids] in self.probes(hash(key)) {
+if stored_key[0].load(Relaxed) == 0 && claim(&stored_key[0]) {
+stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
+stored_key.iter().zip(key).rev().for_each(|(stored, word)| stored.store(word, Release));
+break;
+} else if read(slot, key).is_some() { return false; }
+}
+true
+}
 }
 
 impl<const N: usize> Table<N> {
     fn new(slots: usize) -> Self {
-        Self { words: Aligned::zeroed(slots * 2 * N), counted: Box::default() }
+        let words = Aligned::<AtomicU64>::zeroed(slots * 2 * N);
+// A page that is read before it is written faults twice, and interrupts the other threads.
+words.iter().step_by(512).for_each(|word| word.store(0, Relaxed));
+Self { words, counted: Box::default() }
     }
 
     #[inline(always)]
@@ -173,14 +178,15 @@ impl<const N: usize> Table<N> {
     }
 
     fn grown(&self) -> Self {
-        let larger = Self::new(self.slots().0.len() * GROWTH);
+        let slots = self.slots().0.len();
+let larger = Self::new(slots * if slots < LARGE_SLOTS { 4 } else { 2 });
         for slot in self.slots().0 {
             let key = std::array::from_fn(|word| slot[0][word].load(Relaxed));
-            if let Some(ids) = read(slot, key).filter(|_| !matches!(key[N - 1], 0 | CLAIMED)) {
+            if let Some(ids) = read(slot, key).filter(|_| !matches!(key[0], 0 | CLAIMED)) {
                 larger.slots().put(key, ids, |_| true);
             }
         }
-        larger.counted.0.store(self.counted.0.load(Relaxed).min(self.slots().0.len()), Relaxed);
+        larger.counted.0.store(self.counted.0.load(Relaxed).min(slots / 4 * 3), Relaxed);
         larger
     }
 }
@@ -205,21 +211,20 @@ impl<const N: usize> Cache<N> {
 
     /// Adds to `table`, which came from this cache, and replaces it if that fills it.
     #[inline]
-    pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) {
-        let (hash, slots) = (hash(key), table.slots().0.len());
+    pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) { let (hash, slots) = (hash(key), table.slots().0.len());
         let is_new = table
             .slots()
             .put(key, ids, |word| word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok());
-        let can_grow = slots * GROWTH <= self.max_slots;
-        let limit = if can_grow { slots / 8 * 3 } else { slots / 4 * 3 };
+        let can_grow = slots < self.max_slots;
+        let limit = if can_grow { slots / 2 } else { slots / 4 * 3 };
         if is_new
-            && ((hash >> 48) as usize).is_multiple_of(COUNT_EVERY)
+            && ((hash >> 24) as usize).is_multiple_of(COUNT_EVERY)
             && table.counted.0.fetch_add(COUNT_EVERY, Relaxed) == limit
         {
             self.current.store(Arc::new(if can_grow {
                 table.grown()
             } else {
-                Table::new(slots / GROWTH)
+                Table::new(slots / 4)
             }));
         }
     }
@@ -237,10 +242,10 @@ mod tests {
         let hits = AtomicUsize::new(0);
         let churn = || {
             for n in (0..200_000u64).map(|n| n / 2 % 50_000) {
-                let (key, table) = ([n, 1 << 56], cache.table());
+                let (key, table) = ([n << 8 | 1, n], cache.table());
                 let expected: Vec<u32> = (0..n % 7).map(|index| (n * 19 + index) as u32).collect();
                 assert!(table.slots().0.len() <= 1 << 14);
-                let Some(found) = table.slots().get(key) else {
+                let Some(found) = table.slots().get(hash(key), key) else {
                     cache.insert(&table, key, Packed::new(&expected).unwrap());
                     continue;
                 };

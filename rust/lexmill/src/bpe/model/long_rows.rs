@@ -38,7 +38,7 @@ impl Merger<'_> {
             if candidate(&ids, at, right) != Some(best) {
                 continue;
             }
-            (ids[at], ids[right]) = (self.merges[rank as usize][2], NO_ID);
+            (ids[at], ids[right]) = (self.pairs.merged(rank), NO_ID);
             (next[at], previous[next[right]]) = (next[right], at);
             queue.extend(candidate(&ids, previous[at], at));
             queue.extend(candidate(&ids, at, next[at]));

@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 
 use super::pairs::{NO_ID, NO_RANK, PairRanks};
 use crate::runtime::Ragged;
-use crate::runtime::memory::prefetch;
+
 
 /// The longest row that is merged in rounds, each of which scans all of it.
 pub(super) const MAX_ROW: usize = 128;
@@ -19,8 +19,7 @@ const LANE_BITS: u32 = 8;
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
     pub pairs: PairRanks<'a>,
-    /// Left id, right id and merged id, by rank.
-    pub merges: &'a [[u32; 3]],
+    
 }
 
 #[derive(Clone, Copy)]
@@ -137,7 +136,7 @@ impl Merger<'_> {
                 let (lane, rank) = (best % (1 << LANE_BITS), best >> LANE_BITS);
                 let (at, exists) = (row.start + lane, rank != NO_RANK);
                 chosen[merging] = [at, rank, row.start + row.lanes];
-                prefetch(self.merges.as_ptr().wrapping_add(rank as usize * usize::from(exists)));
+                
                 let mut merges = exists;
                 if DROPS {
                     let is_kept = exists & keep();
@@ -155,7 +154,7 @@ impl Merger<'_> {
                 chosen[..merging].iter().zip(pairs).zip(places.as_chunks_mut().0)
             {
                 let ([previous, right], merged) =
-                    (links[at as usize], self.merges[rank as usize][2]);
+                    (links[at as usize], self.pairs.merged(rank));
                 let next = links[right as usize][1];
                 if DROPS {
                     (ranks[spare as usize], ids[right as usize]) =
@@ -257,7 +256,7 @@ mod tests {
             let expected: Ragged<u32> =
                 symbols.rows().map(|row| textbook(&merges, row.to_vec())).collect();
             let table = crate::bpe::model::pairs::Pairs::new(&merges);
-            let merger = Merger { pairs: table.ranks(), merges: &merges };
+            let merger = Merger { pairs: table.ranks(&merges) };
             for &level in Level::available() {
                 let (mut plain, mut kept, mut lists) =
                     <(Ragged<u32>, Ragged<u32>, Lists)>::default();
