@@ -102,13 +102,14 @@ for word in 1..N { difference |= stored[word].load(Relaxed) ^ key[word]; }
 (difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
 }
 
-/// Sums products of halves, as UMAC's NH does: vectors of every level can multiply those.
+/// Works on halves of words, which vectors of every level multiply well.
 #[inline(always)]
 pub fn hash<const N: usize>(key: Key<N>) -> u32 {
-const SALTS: [u64; 4] = [0x243f_6a88_85a3_08d3, 0x9e37_79b9_7f4a_7c15, 0xa409_3822_299f_31d1, 0x4528_21e7_b8d0_1377];
-let product = |word: u64| (word >> 32) * (word & 0xffff_ffff);
-let sum = (0..N).fold(0u64, |sum, word| sum.wrapping_add(product(key[word] ^ SALTS[word])));
-(product((sum ^ sum >> 32) & 0xffff_ffff | 0x9e37_79b1 << 32) >> 16) as u32
+let mix = |hash: u32, half: u64| {
+let product = (hash ^ half as u32).wrapping_mul(0x9e37_79b1);
+product ^ product >> 15
+};
+mix(key.into_iter().fold(0, |hash, word| mix(mix(hash, word), word >> 32)), 0)
 }
 
 pub struct Table<const N: usize> {

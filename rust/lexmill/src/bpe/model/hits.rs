@@ -48,11 +48,9 @@ impl Stage {
     ) {
         let count = batch.starts.len();
         self.load_keys(simd, batch);
-        let groups = self.keys.as_chunks::<GROUP>().0.iter().zip(self.hashes.as_chunks_mut::<GROUP>().0);
-        for (keys, hashes) in groups.take(count.div_ceil(GROUP)) {
-            hashes.iter_mut().zip(keys).for_each(|(hash, &key)| *hash = cache::hash(key));
-        }
-        self.hashes[..count].iter().for_each(|&hash| slots.prefetch(hash));
+        let whole_groups = self.hashes[..count.next_multiple_of(GROUP)].iter_mut();
+whole_groups.zip(&self.keys).for_each(|(hash, &key)| *hash = cache::hash(key));
+self.hashes[..count].iter().for_each(|&hash| slots.prefetch(hash));
 
         let mut len = 0;
         for index in 0..count {
