@@ -17,6 +17,10 @@ use pyo3::types::PyTuple;
 
 use crate::source::{Source, TokenReader};
 
-fn sentences(all: &Bound<PyAny>, columns: Option<usize>) -> PyResult<Source<TokenReader>> {
-    Source::new(PyTuple::new(all.py(), [all])?.as_any(), TokenReader::new(columns))
+fn sentences(
+    all: &Bound<PyAny>,
+    columns: Option<usize>,
+    is_for_training: bool,
+) -> PyResult<Source<TokenReader>> {
+    Source::new(PyTuple::new(all.py(), [all])?.as_any(), TokenReader::new(columns, is_for_training))
 }

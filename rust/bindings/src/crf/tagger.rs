@@ -117,7 +117,7 @@ impl Tagger {
     /// For each token of some sentences, the attributes that the tagger knows.
     fn evidence(&self, all: &Bound<PyAny>) -> Result<Vec<Vec<Evidence>>> {
         let mut tokens = Vec::new();
-        for unit in sentences(all, self.0.columns())? {
+        for unit in sentences(all, self.0.columns(), false)? {
             let (observations, attributes) = self.0.observe(unit?)?;
             let describe = |&(name, value): &(u32, f32)| {
                 let attribute = attributes[name as usize];
@@ -161,7 +161,7 @@ impl Decoder {
         fixed: Option<&Labels>,
         job: &Bound<PyAny>,
     ) -> Result<Tagged> {
-        let mut source = sentences(all, self.engine.tagger.columns())?;
+        let mut source = sentences(all, self.engine.tagger.columns(), false)?;
         run(job, |job| self.engine.run(&mut source, query, fixed.map(|fixed| &fixed.0), job))
     }
 

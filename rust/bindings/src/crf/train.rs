@@ -18,7 +18,7 @@ pub fn train_hmm(
     json: &str,
     job: &Bound<PyAny>,
 ) -> Result<Tagger> {
-    let (mut source, options) = (sentences(all, Some(1))?, settings(json)?);
+    let (mut source, options) = (sentences(all, Some(1), true)?, settings(json)?);
     Ok(run(job, |job| crf::train_hmm(&mut source, &gold.0, labels, &options, job))?.into())
 }
 
@@ -63,7 +63,7 @@ impl CrfTrainer {
     ) -> Result<Self> {
         let (gold, labels, weights) = truth;
         let (templates, base) = (templates.map(|own| own.0.clone()), base.map(|base| &*base.0));
-        let mut source = sentences(all, templates.as_ref().map(crf::Templates::columns))?;
+        let mut source = sentences(all, templates.as_ref().map(crf::Templates::columns), true)?;
         let (gold, options) = ((gold.get().0.clone(), labels), settings(json)?);
         let (trainer, mut examples) =
             run(job, |job| crf::Trainer::new(&mut source, gold, templates, base, options, job))?;
@@ -79,7 +79,7 @@ impl CrfTrainer {
         constraints: ConstraintsIn,
         job: &Bound<PyAny>,
     ) -> Result<()> {
-        let mut source = sentences(all, self.trainer.start.columns())?;
+        let mut source = sentences(all, self.trainer.start.columns(), true)?;
         let constraints = constraints_in(&constraints)?;
         run(job, |job| self.trainer.set_development(&mut source, constraints, job))
     }
@@ -136,7 +136,7 @@ impl CrfShard {
         weights: Option<PyReadonlyArray1<f32>>,
         job: &Bound<PyAny>,
     ) -> Result<Self> {
-        let mut source = sentences(all, tagger.0.columns())?;
+        let mut source = sentences(all, tagger.0.columns(), true)?;
         let mut examples =
             run(job, |job| Examples::read(&tagger.0, &mut source, gold.0.clone(), job))?;
         if let Some(weights) = &weights {

@@ -46,12 +46,17 @@ fn push_str(text: &mut String, string: &Bound<PyString>) -> PyResult<()> {
 }
 
 /// A short `str`, read in place. Python keeps the UTF-8 of one that is not ASCII on the object.
-#[inline]
+#[inline(always)]
 pub(super) fn word<'a>(string: &'a Bound<PyString>) -> PyResult<Cow<'a, str>> {
-    string.to_str().map(Cow::from).or_else(|_| {
+    #[cold]
+    fn with_surrogates(string: &Bound<PyString>) -> PyResult<String> {
         let mut text = String::new();
-        push_str(&mut text, string).map(|()| text.into())
-    })
+        push_str(&mut text, string).map(|()| text)
+    }
+    match string.to_str() {
+        Ok(text) => Ok(text.into()),
+        Err(_) => Ok(with_surrogates(string)?.into()),
+    }
 }
 
 fn utf8(bytes: &[u8], index: usize) -> PyResult<&str> {

@@ -17,7 +17,6 @@ use crate::error::wrong_type;
 /// A larger value would overflow when it is squared and summed.
 const MAX_VALUE: f64 = 1e15;
 const MAX_NESTING: usize = 32;
-const MAX_UNIT_TOKENS: usize = 1 << 14;
 
 pub struct TokenReader {
     /// How many columns to take, or `None` for features.
@@ -26,11 +25,19 @@ pub struct TokenReader {
     count: usize,
     /// Units start small, so that a small batch is shared among threads too.
     unit_tokens: usize,
+    max_unit_tokens: usize,
 }
 
 impl TokenReader {
-    pub fn new(columns: Option<usize>) -> Self {
-        Self { columns, sentences: None, count: 0, unit_tokens: 512 }
+    pub fn new(columns: Option<usize>, is_for_training: bool) -> Self {
+        // Tagging wants a unit to stay in the CPU's caches, and training wants few to merge. A token
+        // with its features is many times the size of a word.
+        let max_unit_tokens = match columns {
+            None => 1 << 11,
+            Some(_) if is_for_training => 1 << 14,
+            Some(_) => 3 << 10,
+        };
+        Self { columns, sentences: None, count: 0, unit_tokens: 512, max_unit_tokens }
     }
 }
 
@@ -59,7 +66,7 @@ fn push_cells(token: &Bound<PyAny>, tokens: &mut Tokens) -> PyResult<()> {
 }
 
 /// Calls `read` with the bytes of a `str` or `bytes`.
-#[inline]
+#[inline(always)]
 fn with_name<T>(name: &Bound<PyAny>, read: impl FnOnce(&[u8]) -> PyResult<T>) -> PyResult<T> {
     match name.cast::<PyString>() {
         Ok(text) => read(word(text)?.as_bytes()),
@@ -123,7 +130,7 @@ fn is_collection(value: &Bound<PyAny>) -> bool {
 }
 
 /// Takes a string, a bool or a float, and returns whether the value was one.
-#[inline]
+#[inline(always)]
 fn push_plain(
     [prefix, key]: [&[u8]; 2],
     value: &Bound<PyAny>,
@@ -132,7 +139,9 @@ fn push_plain(
     if let Ok(text) = value.cast_exact::<PyString>() {
         out.push(&[prefix, key, b":", word(text)?.as_bytes()], 1.0);
     } else if let Ok(flag) = value.cast_exact::<PyBool>() {
-        out.push(&[prefix, key], flag.is_true().into());
+        if flag.is_true() {
+            out.push(&[prefix, key], 1.0);
+        }
     } else if let Ok(number) = value.cast_exact::<PyFloat>() {
         push_number(&[prefix, key], number.value(), out)?;
     } else {
@@ -183,7 +192,7 @@ impl PartReader for TokenReader {
         let Some(sentences) = &self.sentences else { return Ok(false) };
         let mut unit = match self.columns {
             Some(columns) => Sentences::Tokens(Tokens::new(columns)),
-            None => Sentences::Observed(Observations::default()),
+            None => Sentences::Observed(Observations::with_capacity(self.unit_tokens)),
         };
         let (mut sentences, mut size) = (sentences.bind(py).clone(), 0);
         while let Some(sentence) = (size < self.unit_tokens).then(|| sentences.next()).flatten() {
@@ -216,9 +225,7 @@ impl PartReader for TokenReader {
         }
         units.extend((size > 0).then_some(unit));
         let has_more = size >= self.unit_tokens;
-        // A token with its features is many times the size of a word.
-        let most = if self.columns.is_some() { MAX_UNIT_TOKENS } else { MAX_UNIT_TOKENS / 8 };
-        self.unit_tokens = most.min(self.unit_tokens + self.unit_tokens / 2);
+        self.unit_tokens = self.max_unit_tokens.min(self.unit_tokens + self.unit_tokens / 2);
         Ok(has_more)
     }
 

@@ -44,7 +44,7 @@ impl Tokenizer {
             Ok(())
         })?;
         all.ids.values.shrink_to_fit();
-all.spans.shrink_to_fit();
+        all.spans.shrink_to_fit();
         Ok(all)
     }
 

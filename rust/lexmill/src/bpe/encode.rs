@@ -48,8 +48,8 @@ pub struct Encoded {
 impl Encoded {
     pub fn append(&mut self, other: &Self) {
         reserve_ahead(&mut self.ids.values, other.ids.values.len());
-reserve_ahead(&mut self.spans, other.spans.len());
-self.ids.append(&other.ids);
+        reserve_ahead(&mut self.spans, other.spans.len());
+        self.ids.append(&other.ids);
         self.spans.extend_from_slice(&other.spans);
     }
 }
@@ -177,7 +177,10 @@ impl Sink for TokenSink<'_> {
             Some((drops, rng)) => {
                 encoder.push_rows_with_dropout(padded, bounds, || !drops.sample(rng))
             }
-            None => { encoder.push::<true>(padded, bounds); encoder.settle(); }
+            None => {
+                encoder.push::<true>(padded, bounds);
+                encoder.settle();
+            }
         }
         rows.values.extend_from_slice(&self.by_piece.values);
         if let Some(spans) = &mut self.spans {

@@ -7,7 +7,7 @@ use fearless_simd_macros::simd;
 
 use super::input::Observations;
 use super::lattice::{Buffers, Counts, Lattice, Transitions};
-use super::layout::{Layout, Row};
+use super::layout::Layout;
 use crate::runtime::memory::prefetch;
 use crate::runtime::simd::{MAX_LANES, load, store, vectors, weighted_sum};
 use crate::runtime::{Ragged, Result, ensure};
@@ -52,27 +52,30 @@ pub struct Weights<'a> {
 impl Features {
     /// `attributes` gives the layout's attribute for each name, or one that it lacks.
     pub fn new(observations: &Observations, attributes: &[u32], layout: &Layout) -> Result<Self> {
-        let (stride, row_of) = (layout.stride, layout.row_finder());
-        let mut rows = Vec::with_capacity(attributes.len());
-        for batch in attributes.chunks(64) {
-            layout.prefetch(batch);
-            rows.extend(batch.iter().map(|&attribute| row_of(attribute)));
-        }
+        let (stride, rows) = (layout.stride, layout.rows_of(attributes));
         let (mut dense, mut states, mut edges) = <(Ragged<_>, Ragged<_>, Ragged<_>)>::default();
         dense.values.reserve(observations.tokens.values.len());
         states.values.reserve(observations.tokens.values.len());
+        let (mut own_dense, mut own_sparse) = (Vec::new(), Vec::new());
         for ends in observations.offsets.windows(2) {
             for (step, token) in (ends[0]..ends[1]).enumerate() {
-                for &(name, value) in &observations.tokens[token] {
-                    let (start, outcomes) = match rows[name as usize] {
-                        _ if value == 0.0 => continue,
-                        Row::Dense(start) => {
-                            dense.values.push((start as u32, value));
-                            continue;
-                        }
-                        Row::Sparse(start, outcomes) => (start as u32, outcomes),
-                    };
-                    for (slot, &outcome) in (start..).zip(outcomes) {
+                // Which kind of row comes next cannot be predicted, so each is written to both lists.
+                let named = &observations.tokens[token];
+                own_dense.resize(own_dense.len().max(named.len()), (0, 0.0));
+                own_sparse.resize(own_dense.len(), (0, 0.0));
+                let (mut dense_count, mut sparse_count) = (0, 0);
+                for &(name, value) in named {
+                    let row = &rows[name as usize];
+                    (own_dense[dense_count], own_sparse[sparse_count]) =
+                        ((row.start, value), (name, value));
+                    dense_count += usize::from(row.is_dense & (value != 0.0));
+                    sparse_count += usize::from(!row.outcomes.is_empty() & (value != 0.0));
+                }
+                dense.values.extend_from_slice(&own_dense[..dense_count]);
+                dense.end_row();
+                for &(name, value) in &own_sparse[..sparse_count] {
+                    let row = &rows[name as usize];
+                    for (slot, &outcome) in (row.start..).zip(row.outcomes) {
                         let entry = |cell: usize| Entry { slot, cell: cell as u32, value };
                         match (outcome as usize).checked_sub(stride) {
                             None => states.values.push(entry(step * stride + outcome as usize)),
@@ -82,7 +85,6 @@ impl Features {
                         }
                     }
                 }
-                dense.end_row();
             }
             states.end_row();
             edges.end_row();

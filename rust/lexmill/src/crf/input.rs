@@ -56,11 +56,21 @@ impl Default for Observations {
 }
 
 impl Observations {
+    pub fn with_capacity(attributes: usize) -> Self {
+        let mut observations = Self::default();
+        observations.names.values.reserve(16 * attributes);
+        observations.names.offsets.reserve(attributes);
+        observations.tokens.values.reserve(attributes);
+        observations
+    }
+
     /// Gives the open token the attribute whose name is these parts joined.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, name: &[&[u8]], value: f32) {
         self.tokens.values.push((self.names.len() as u32, value));
-        name.iter().for_each(|part| self.names.values.extend_from_slice(part));
+        for part in name.iter().filter(|part| !part.is_empty()) {
+            self.names.values.extend_from_slice(part);
+        }
         self.names.end_row();
     }
 

@@ -3,6 +3,7 @@
 //! An attribute has a weight for each of its outcomes. An outcome is a label or, for an attribute
 //! of an edge, a pair of labels. A dense row has room for every label, and is added as vectors.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::lattice::stride;
@@ -25,9 +26,12 @@ pub struct Layout {
     pub size: usize,
 }
 
-pub enum Row<'a> {
-    Dense(usize),
-    Sparse(usize, &'a [u32]),
+pub struct Row<'a> {
+    /// The first slot.
+    pub start: u32,
+    pub is_dense: bool,
+    /// Of a sparse row.
+    pub outcomes: &'a [u32],
 }
 
 pub fn check_labels(labels: usize) -> Result<()> {
@@ -78,49 +82,48 @@ impl Layout {
         self.rows.len() / 2
     }
 
-    /// A function from an attribute to its row. An unknown attribute's is empty.
+    /// A function from an attribute to its row, with no branch. An unknown attribute's is empty.
     #[inline]
-    pub fn row_finder<'a>(&'a self) -> impl Fn(u32) -> Row<'a> + Copy {
+    fn row_finder<'a>(&'a self) -> impl Fn(u32) -> Row<'a> + Copy {
         let (rows, outcomes) = (self.rows.as_chunks().0, &*self.outcomes);
         let sparse_start = self.size - outcomes.len();
-        move |attribute| match rows.get(attribute as usize) {
-            None => Row::Sparse(0, &[]),
-            Some(&[start, DENSE]) => Row::Dense(start as usize),
-            Some(&[start, len]) => Row::Sparse(
-                start as usize,
-                &outcomes[start as usize - sparse_start..][..len as usize],
-            ),
+        move |attribute| {
+            let &[start, len] = rows.get(attribute as usize).unwrap_or(&[0, 0]);
+            let (first, is_dense) = ((start as usize).saturating_sub(sparse_start), len == DENSE);
+            let len = select_unpredictable(is_dense, 0, len as usize);
+            Row { start, is_dense, outcomes: &outcomes[first..first + len] }
         }
     }
 
-    /// Starts loading the rows of these attributes, and then their outcomes.
-    #[inline]
-    pub fn prefetch(&self, attributes: &[u32]) {
-        let (rows, outcomes) = (self.rows.as_chunks::<2>().0, &*self.outcomes);
-        let origin = outcomes.as_ptr().wrapping_sub(self.size - outcomes.len());
-        let row =
-            |&attribute: &u32| rows.get((attribute as usize).min(rows.len().saturating_sub(1)));
-        attributes.iter().filter_map(row).for_each(|row| prefetch(row));
-        attributes
-            .iter()
-            .filter_map(row)
-            .for_each(|row| prefetch(origin.wrapping_add(row[0] as usize)));
+    /// The rows of many attributes, with their cache misses overlapped.
+    pub fn rows_of(&self, attributes: &[u32]) -> Vec<Row<'_>> {
+        let (row_of, places) = (self.row_finder(), self.rows.as_chunks::<2>().0);
+        let mut rows = Vec::with_capacity(attributes.len());
+        for batch in attributes.chunks(128) {
+            for &attribute in batch {
+                prefetch(places.as_ptr().wrapping_add(places.len().min(attribute as usize)));
+            }
+            rows.extend(batch.iter().map(|&attribute| {
+                let row = row_of(attribute);
+                prefetch(row.outcomes.as_ptr());
+                row
+            }));
+        }
+        rows
     }
 
     /// Each of an attribute's outcomes, with its slot.
     pub fn slots(&self, attribute: u32) -> impl Iterator<Item = (u32, usize)> + Clone {
-        let (start, dense, sparse) = match self.row_finder()(attribute) {
-            Row::Dense(start) => (start, 0..self.labels as u32, &[][..]),
-            Row::Sparse(start, outcomes) => (start, 0..0, outcomes),
-        };
-        dense.chain(sparse.iter().copied()).zip(start..)
+        let Row { start, is_dense, outcomes } = self.row_finder()(attribute);
+        let dense = 0..if is_dense { self.labels as u32 } else { 0 };
+        dense.chain(outcomes.iter().copied()).zip(start as usize..)
     }
 
     pub fn slot(&self, attribute: u32, outcome: u32) -> Option<usize> {
-        match self.row_finder()(attribute) {
-            Row::Dense(start) => Some(start + outcome as usize),
-            Row::Sparse(start, outcomes) => Some(start + outcomes.binary_search(&outcome).ok()?),
-        }
+        let Row { start, is_dense, outcomes } = self.row_finder()(attribute);
+        let index =
+            if is_dense { outcome as usize } else { outcomes.binary_search(&outcome).ok()? };
+        Some(start as usize + index)
     }
 
     pub fn transitions(&self) -> Range<usize> {

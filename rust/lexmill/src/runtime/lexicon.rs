@@ -59,7 +59,7 @@ impl Lexicon {
         (0..self.len() as u32).map(|id| self.get(id))
     }
 
-    #[inline]
+    #[inline(always)]
     fn tag(entry: &[u8]) -> u64 {
         xxh3_64(entry) >> 32
     }
@@ -92,7 +92,10 @@ impl Lexicon {
         &self,
         mut entries: impl Iterator<Item = &'a [u8]> + Clone,
     ) -> Vec<Option<u32>> {
-        const BATCH: usize = 64;
+        const BATCH: usize = 128;
+        // A guess is an id + 1, or one of these.
+        const ABSENT: u32 = 0;
+        const UNSURE: u32 = u32::MAX;
         let (slots, offsets, bytes) = (&*self.slots, &*self.offsets, &*self.bytes);
         let home = |tag: u64| tag as usize & (slots.len() - 1);
         let tags: Vec<u64> = entries.clone().map(Self::tag).collect();
@@ -103,20 +106,28 @@ impl Lexicon {
             let mut guesses = [0; BATCH];
             for (guess, &tag) in guesses.iter_mut().zip(tags) {
                 let [first, second] = [slots[home(tag)], slots[home(tag + 1)]];
-                let slot = select_unpredictable(
-                    first >> 32 == tag,
-                    first,
-                    select_unpredictable(second >> 32 == tag, second, 1),
-                );
-                *guess = (slot as u32).wrapping_sub(1) as usize;
-                prefetch(offsets.as_ptr().wrapping_add(*guess));
+                let is_absent = (first == 0) | (second == 0);
+                let otherwise = select_unpredictable(is_absent, ABSENT, UNSURE);
+                let second = select_unpredictable(second >> 32 == tag, second as u32, otherwise);
+                *guess = select_unpredictable(first >> 32 == tag, first as u32, second);
+                prefetch(&offsets[(*guess as usize).min(offsets.len() - 1)]);
             }
-            for &start in guesses[..tags.len()].iter().filter_map(|&guess| offsets.get(guess)) {
-                prefetch(bytes.as_ptr().wrapping_add(start as usize));
+            let guesses = &guesses[..tags.len()];
+            let mut places = [(0, 0); BATCH];
+            for (place, &guess) in places.iter_mut().zip(guesses) {
+                let end = (guess as usize).min(offsets.len() - 1);
+                *place = (offsets[end.saturating_sub(1)] as usize, offsets[end] as usize);
+                prefetch(bytes.as_ptr().wrapping_add(place.0));
+                prefetch(bytes.as_ptr().wrapping_add(place.1));
             }
-            found.extend(
-                tags.iter().zip(&mut entries).map(|(&tag, entry)| self.probe(entry, tag).ok()),
-            );
+            let checks = guesses.iter().zip(places).zip(tags).zip(&mut entries);
+            found.extend(checks.map(|(((&guess, (start, end)), &tag), entry)| match guess {
+                ABSENT => None,
+                _ if (guess as usize) < offsets.len() && bytes.get(start..end) == Some(entry) => {
+                    Some(guess - 1)
+                }
+                _ => self.probe(entry, tag).ok(),
+            }));
         }
         found
     }

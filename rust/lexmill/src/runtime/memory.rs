@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use super::{Result, invalid};
 
@@ -84,6 +84,17 @@ pub fn try_zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
         let gigabytes = len as f64 * size_of::<T>() as f64 / 1e9;
         invalid!("cannot allocate {gigabytes:.1} GB; choose a smaller model or input")
     })
+}
+
+/// Appends `bytes[range]`. A short range is copied as one whole vector, with no call.
+#[inline(always)]
+pub fn extend_short(out: &mut Vec<u8>, bytes: &[u8], range: Range<usize>) {
+    let end = out.len() + (range.end - range.start);
+    match bytes[range.start..].first_chunk::<32>().filter(|window| range.len() <= window.len()) {
+        Some(window) => out.extend_from_slice(window),
+        None => out.extend_from_slice(&bytes[range]),
+    }
+    out.truncate(end);
 }
 
 /// Makes room for `more` values. A vector that is no longer small gets much more address space at

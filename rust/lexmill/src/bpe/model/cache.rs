@@ -79,17 +79,20 @@ pub type Key<const N: usize> = [u64; N];
 
 /// From the byte `32 - n` on, this keeps `n` bytes.
 pub static PREFIXES: [u8; 64] = {
-let mut bytes = [0; 64];
-*bytes.first_chunk_mut().unwrap() = [0xff; 32];
-bytes
+    let mut bytes = [0; 64];
+    *bytes.first_chunk_mut().unwrap() = [0xff; 32];
+    bytes
 };
 
 /// The key of a piece that leaves the key's last byte free.
 #[inline(always)]
 pub fn key<const N: usize>(padded: &[u8], piece: Range<usize>) -> Option<Key<N>> {
-let len = Some(piece.end - piece.start).filter(|&len| len < 8 * N)?;
-let [text, mask] = [&padded[piece.start..], &PREFIXES[32 - len..]].map(|bytes| bytes[..8 * N].as_chunks().0);
-Some(std::array::from_fn(|word| !u64::from_le_bytes(text[word]) & u64::from_le_bytes(mask[word])))
+    let len = Some(piece.end - piece.start).filter(|&len| len < 8 * N)?;
+    let [text, mask] =
+        [&padded[piece.start..], &PREFIXES[32 - len..]].map(|bytes| bytes[..8 * N].as_chunks().0);
+    Some(std::array::from_fn(|word| {
+        !u64::from_le_bytes(text[word]) & u64::from_le_bytes(mask[word])
+    }))
 }
 
 /// A key and its ids.
@@ -97,19 +100,21 @@ pub type Slot<const N: usize> = [[AtomicU64; N]; 2];
 
 #[inline(always)]
 pub fn read<const N: usize>([stored, ids]: &Slot<N>, key: Key<N>) -> Option<Packed<N>> {
-let mut difference = stored[0].load(Acquire) ^ key[0];
-for word in 1..N { difference |= stored[word].load(Relaxed) ^ key[word]; }
-(difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
+    let mut difference = stored[0].load(Acquire) ^ key[0];
+    for word in 1..N {
+        difference |= stored[word].load(Relaxed) ^ key[word];
+    }
+    (difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
 }
 
 /// Works on halves of words, which vectors of every level multiply well.
 #[inline(always)]
 pub fn hash<const N: usize>(key: Key<N>) -> u32 {
-let mix = |hash: u32, half: u64| {
-let product = (hash ^ half as u32).wrapping_mul(0x9e37_79b1);
-product ^ product >> 15
-};
-mix(key.into_iter().fold(0, |hash, word| mix(mix(hash, word), word >> 32)), 0)
+    let mix = |hash: u32, half: u64| {
+        let product = (hash ^ half as u32).wrapping_mul(0x9e37_79b1);
+        product ^ product >> 15
+    };
+    mix(key.into_iter().fold(0, |hash, word| mix(mix(hash, word), word >> 32)), 0)
 }
 
 pub struct Table<const N: usize> {
@@ -128,49 +133,63 @@ pub struct Slots<'a, const N: usize>(&'a [Slot<N>]);
 
 impl<'a, const N: usize> Slots<'a, N> {
     #[inline(always)]
-    fn home(self, hash: u32) -> usize { hash as usize & (self.0.len() - 1) }
+    fn home(self, hash: u32) -> usize {
+        hash as usize & (self.0.len() - 1)
+    }
 
     #[inline(always)]
-    pub fn prefetch(self, hash: u32) { prefetch(self.0.as_ptr().wrapping_add(self.home(hash))); }
+    pub fn prefetch(self, hash: u32) {
+        prefetch(self.0.as_ptr().wrapping_add(self.home(hash)));
+    }
 
-#[inline(always)]
-pub fn at(self, hash: u32) -> &'a Slot<N> { &self.0[self.home(hash)] }
+    #[inline(always)]
+    pub fn at(self, hash: u32) -> &'a Slot<N> {
+        &self.0[self.home(hash)]
+    }
 
-/// XOR keeps the first steps within the cache line that is already loaded.
+    /// XOR keeps the first steps within the cache line that is already loaded.
     #[inline(always)]
     fn probes(self, hash: u32) -> impl Iterator<Item = &'a Slot<N>> {
-(0..MAX_PROBES).map(move |step| self.at(hash ^ step))
-}
+        (0..MAX_PROBES).map(move |step| self.at(hash ^ step))
+    }
 
-#[inline(always)]
-pub fn get(self, hash: u32, key: Key<N>) -> Option<Packed<N>> {
-for slot in self.probes(hash) {
-let found = read(slot, key);
-if found.is_some() || slot[0][0].load(Relaxed) == 0 { return found; }
-}
-None
-}
+    #[inline(always)]
+    pub fn get(self, hash: u32, key: Key<N>) -> Option<Packed<N>> {
+        for slot in self.probes(hash) {
+            let found = read(slot, key);
+            if found.is_some() || slot[0][0].load(Relaxed) == 0 {
+                return found;
+            }
+        }
+        None
+    }
 
-/// Writes a new key to the first free slot, if `claim` wins one. Returns whether it was new.
-#[inline(always)]
-fn put(self, key: Key<N>, ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) -> bool {
-for slot @ [stored_key, stored_ids] in self.probes(hash(key)) {
-if stored_key[0].load(Relaxed) == 0 && claim(&stored_key[0]) {
-stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
-stored_key.iter().zip(key).rev().for_each(|(stored, word)| stored.store(word, Release));
-break;
-} else if read(slot, key).is_some() { return false; }
-}
-true
-}
+    /// Writes a new key to the first free slot, if `claim` wins one. Returns whether it was new.
+    #[inline(always)]
+    fn put(self, key: Key<N>, ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) -> bool {
+        for slot @ [stored_key, stored_ids] in self.probes(hash(key)) {
+            if stored_key[0].load(Relaxed) == 0 && claim(&stored_key[0]) {
+                stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
+                stored_key
+                    .iter()
+                    .zip(key)
+                    .rev()
+                    .for_each(|(stored, word)| stored.store(word, Release));
+                break;
+            } else if read(slot, key).is_some() {
+                return false;
+            }
+        }
+        true
+    }
 }
 
 impl<const N: usize> Table<N> {
     fn new(slots: usize) -> Self {
         let words = Aligned::<AtomicU64>::zeroed(slots * 2 * N);
-// A page that is read before it is written faults twice, and interrupts the other threads.
-words.iter().step_by(512).for_each(|word| word.store(0, Relaxed));
-Self { words, counted: Box::default() }
+        // A page that is read before it is written faults twice, and interrupts the other threads.
+        words.iter().step_by(512).for_each(|word| word.store(0, Relaxed));
+        Self { words, counted: Box::default() }
     }
 
     #[inline(always)]
@@ -180,7 +199,7 @@ Self { words, counted: Box::default() }
 
     fn grown(&self) -> Self {
         let slots = self.slots().0.len();
-let larger = Self::new(slots * if slots < LARGE_SLOTS { 4 } else { 2 });
+        let larger = Self::new(slots * if slots < LARGE_SLOTS { 4 } else { 2 });
         for slot in self.slots().0 {
             let key = std::array::from_fn(|word| slot[0][word].load(Relaxed));
             if let Some(ids) = read(slot, key).filter(|_| !matches!(key[0], 0 | CLAIMED)) {
@@ -212,7 +231,8 @@ impl<const N: usize> Cache<N> {
 
     /// Adds to `table`, which came from this cache, and replaces it if that fills it.
     #[inline]
-    pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) { let (hash, slots) = (hash(key), table.slots().0.len());
+    pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) {
+        let (hash, slots) = (hash(key), table.slots().0.len());
         let is_new = table
             .slots()
             .put(key, ids, |word| word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok());

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use crate::runtime::Ragged;
+use crate::runtime::memory::extend_short;
 
-/// Keys are loaded, and short pieces copied, this many bytes at a time.
-const WINDOW: usize = 32;
 const RECENT: usize = 2048;
 
 pub struct Deferred {
@@ -37,18 +36,20 @@ impl Deferred {
 
     /// The piece's ids belong `ahead` values past the present end of `rows`.
     #[inline(always)]
-    pub fn push(&mut self, padded: &[u8], range: Range<usize>, hash: u32, rows: &Ragged<u32>, ahead: usize) {
+    pub fn push(
+        &mut self,
+        padded: &[u8],
+        range: Range<usize>,
+        hash: u32,
+        rows: &Ragged<u32>,
+        ahead: usize,
+    ) {
         let (text, pieces) = (&padded[range.clone()], &mut self.pieces);
         let recent = &mut self.recent[(hash as usize ^ text.len()) % RECENT];
         let mut piece = usize::from(*recent);
         if piece >= pieces.len() || pieces[piece] != *text {
             (piece, *recent) = (pieces.len(), pieces.len() as u16);
-            let end = pieces.values.len() + text.len();
-            match text.len() {
-                ..=WINDOW => pieces.values.extend_from_slice(&padded[range.start..][..WINDOW]),
-                _ => pieces.values.extend_from_slice(text),
-            }
-            pieces.values.truncate(end);
+            extend_short(&mut pieces.values, padded, range);
             pieces.end_row();
         }
         self.holes.push(Hole { piece, row: rows.len(), at: rows.values.len() + ahead });
@@ -57,7 +58,7 @@ impl Deferred {
     /// Lets keys be loaded from any piece with no regard for the end of the text.
     #[inline]
     pub fn pad(&mut self) {
-        self.pieces.values.extend_from_slice(&[0; WINDOW]);
+        self.pieces.values.extend_from_slice(&[0; 32]);
     }
 
     /// Puts each piece's ids in their places, and forgets the pieces.

@@ -49,8 +49,8 @@ impl Stage {
         let count = batch.starts.len();
         self.load_keys(simd, batch);
         let whole_groups = self.hashes[..count.next_multiple_of(GROUP)].iter_mut();
-whole_groups.zip(&self.keys).for_each(|(hash, &key)| *hash = cache::hash(key));
-self.hashes[..count].iter().for_each(|&hash| slots.prefetch(hash));
+        whole_groups.zip(&self.keys).for_each(|(hash, &key)| *hash = cache::hash(key));
+        self.hashes[..count].iter().for_each(|&hash| slots.prefetch(hash));
 
         let mut len = 0;
         for index in 0..count {
@@ -77,7 +77,10 @@ self.hashes[..count].iter().for_each(|&hash| slots.prefetch(hash));
         for ((&start, &end), key) in starts.iter().zip(ends).zip(&mut self.keys) {
             assert!(start as usize <= last_start);
             let text = u8x16::from_slice(simd, &padded[start as usize..][..16]);
-            let mask = u8x16::from_slice(simd, &PREFIXES[32 - end.wrapping_sub(start).min(16) as usize..][..16]);
+            let mask = u8x16::from_slice(
+                simd,
+                &PREFIXES[32 - end.wrapping_sub(start).min(16) as usize..][..16],
+            );
             *key = ((!text & mask).bitcast::<u64x2<S>>() | flag).to_array();
         }
     }
@@ -85,6 +88,19 @@ self.hashes[..count].iter().for_each(|&hash| slots.prefetch(hash));
 
 #[cold]
 #[inline(never)]
-fn defer(missing: &mut Deferred, batch: &Batch, index: usize, hash: u32, rows: &Ragged<u32>, ahead: usize) {
-    missing.push(batch.padded, batch.starts[index] as usize..batch.ends[index] as usize, hash, rows, ahead);
+fn defer(
+    missing: &mut Deferred,
+    batch: &Batch,
+    index: usize,
+    hash: u32,
+    rows: &Ragged<u32>,
+    ahead: usize,
+) {
+    missing.push(
+        batch.padded,
+        batch.starts[index] as usize..batch.ends[index] as usize,
+        hash,
+        rows,
+        ahead,
+    );
 }

@@ -69,8 +69,10 @@ pub struct PieceEncoder<'a> {
 impl PieceEncoder<'_> {
     /// With `ENDS_ROWS`, each piece ends a row. Some ids may be missing until [`Self::settle`].
     pub fn push<const ENDS_ROWS: bool>(&mut self, padded: &[u8], bounds: &[u32]) {
-        let (table, PieceScratch { missing, work }) = (self.model.short.table(), &mut *self.scratch);
-        let batch = Batch { padded, starts: &bounds[..bounds.len() - 1], ends: &bounds[1..], flag: 0 };
+        let (table, PieceScratch { missing, work }) =
+            (self.model.short.table(), &mut *self.scratch);
+        let batch =
+            Batch { padded, starts: &bounds[..bounds.len() - 1], ends: &bounds[1..], flag: 0 };
         dispatch!(simd => work.stage.look_up::<_, ENDS_ROWS>(simd, table.slots(), batch, self.rows, missing));
         if missing.holes() >= ENOUGH_DEFERRED {
             self.settle();
@@ -78,7 +80,12 @@ impl PieceEncoder<'_> {
     }
 
     /// Adds a whole row for each piece, making only the merges that `keep` allows.
-    pub fn push_rows_with_dropout(&mut self, padded: &[u8], bounds: &[u32], keep: impl FnMut() -> bool) {
+    pub fn push_rows_with_dropout(
+        &mut self,
+        padded: &[u8],
+        bounds: &[u32],
+        keep: impl FnMut() -> bool,
+    ) {
         let Work { symbols, lists, .. } = &mut self.scratch.work;
         symbols.clear();
         self.model.symbols(pieces(bounds).map(|piece| &padded[piece]), symbols);
@@ -101,14 +108,17 @@ impl PieceEncoder<'_> {
 fn long_key(padded: &[u8], piece: Range<usize>) -> Option<Key<4>> {
     // Inverted, a continuation byte starts with the bits 01.
     let is_ascii = |word: u64| !word & word << 1 & 0x8080_8080_8080_8080 == 0;
-    cache::key(padded, piece.clone()).filter(|key| piece.len() >= 16 || !(is_ascii(key[0]) & is_ascii(key[1])))
+    cache::key(padded, piece.clone())
+        .filter(|key| piece.len() >= 16 || !(is_ascii(key[0]) & is_ascii(key[1])))
 }
 
 impl Work {
     #[inline(always)]
     fn ids_of(&self, piece: usize) -> &[u32] {
         match &self.answers[piece] {
-            Answer::Found(rows) => &self.found.values[self.found.offsets[rows.start]..self.found.offsets[rows.end]],
+            Answer::Found(rows) => {
+                &self.found.values[self.found.offsets[rows.start]..self.found.offsets[rows.end]]
+            }
             Answer::Merged(row) => &self.merged[*row],
         }
     }
@@ -125,9 +135,13 @@ impl Work {
         self.merge_new(simd, model, &short, &pieces.values);
         for &piece in &self.new {
             let (key, ids) = (cache::key(&pieces.values, pieces.range(piece)), self.ids_of(piece));
-            if let Some(key) = key && let Some(ids) = Packed::new(ids) {
+            if let Some(key) = key
+                && let Some(ids) = Packed::new(ids)
+            {
                 model.short.insert(&short, key, ids);
-            } else if let Some((_, key)) = self.long_keys[piece] && let Some(ids) = Packed::new(ids) {
+            } else if let Some((_, key)) = self.long_keys[piece]
+                && let Some(ids) = Packed::new(ids)
+            {
                 model.long.insert(&long, key, ids);
             }
         }
@@ -160,7 +174,8 @@ impl Work {
     #[inline(always)]
     fn sort_new(&mut self, model: &Model, pieces: &Ragged<u8>) {
         let Self { answers, new, divided, fragments: [starts, ends], found, symbols, .. } = self;
-        let whole_tokens = model.whole_tokens(new.iter().map(|&piece| &pieces[piece]), &mut self.spelled);
+        let whole_tokens =
+            model.whole_tokens(new.iter().map(|&piece| &pieces[piece]), &mut self.spelled);
         divided.clear();
         starts.clear();
         ends.clear();
@@ -189,10 +204,18 @@ impl Work {
     /// Looks the fragments up, and merges those that are missing together with the whole pieces.
     #[inline(always)]
     fn merge_new<S: Simd>(&mut self, simd: S, model: &Model, short: &Table<2>, padded: &[u8]) {
-        let Self { stage, fragments: [starts, ends], unmerged, found, symbols, merged, lists, .. } = self;
+        let Self {
+            stage, fragments: [starts, ends], unmerged, found, symbols, merged, lists, ..
+        } = self;
         let flag = if model.ignore_merges { FRAGMENT } else { 0 };
         for (starts, ends) in starts.chunks(MAX_PIECES).zip(ends.chunks(MAX_PIECES)) {
-            stage.look_up::<S, true>(simd, short.slots(), Batch { padded, starts, ends, flag }, found, unmerged);
+            stage.look_up::<S, true>(
+                simd,
+                short.slots(),
+                Batch { padded, starts, ends, flag },
+                found,
+                unmerged,
+            );
         }
         unmerged.pad();
         let first = symbols.len();
@@ -200,7 +223,9 @@ impl Work {
         merged.clear();
         model.merger().merge(simd, symbols, lists, merged);
         for (fragment, ids) in unmerged.pieces.ranges().zip(merged.rows().skip(first)) {
-            if let Some([low, high]) = cache::key(&unmerged.pieces.values, fragment) && let Some(ids) = Packed::new(ids) {
+            if let Some([low, high]) = cache::key(&unmerged.pieces.values, fragment)
+                && let Some(ids) = Packed::new(ids)
+            {
                 model.short.insert(short, [low, high | flag], ids);
             }
         }

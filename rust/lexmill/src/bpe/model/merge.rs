@@ -10,7 +10,6 @@ use fearless_simd_macros::simd;
 use super::pairs::{NO_ID, NO_RANK, PairRanks};
 use crate::runtime::Ragged;
 
-
 /// The longest row that is merged in rounds, each of which scans all of it.
 pub(super) const MAX_ROW: usize = 128;
 const LANES: usize = 16;
@@ -19,7 +18,6 @@ const LANE_BITS: u32 = 8;
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
     pub pairs: PairRanks<'a>,
-    
 }
 
 #[derive(Clone, Copy)]
@@ -136,7 +134,7 @@ impl Merger<'_> {
                 let (lane, rank) = (best % (1 << LANE_BITS), best >> LANE_BITS);
                 let (at, exists) = (row.start + lane, rank != NO_RANK);
                 chosen[merging] = [at, rank, row.start + row.lanes];
-                
+
                 let mut merges = exists;
                 if DROPS {
                     let is_kept = exists & keep();
@@ -153,8 +151,7 @@ impl Merger<'_> {
             for ((&[at, rank, spare], (lefts, rights)), places) in
                 chosen[..merging].iter().zip(pairs).zip(places.as_chunks_mut().0)
             {
-                let ([previous, right], merged) =
-                    (links[at as usize], self.pairs.merged(rank));
+                let ([previous, right], merged) = (links[at as usize], self.pairs.merged(rank));
                 let next = links[right as usize][1];
                 if DROPS {
                     (ranks[spare as usize], ids[right as usize]) =

@@ -53,7 +53,8 @@ impl Tables {
     pub fn read(file: &ModelFile) -> Result<Self> {
         let merges: Buffer<u32> = file.array("merges")?;
         let tokens = Lexicon::read("tokens", file)?;
-let tables = Self { pairs: Pairs::read(file, tokens.len(), merges.len() / 3)?, tokens, merges };
+        let tables =
+            Self { pairs: Pairs::read(file, tokens.len(), merges.len() / 3)?, tokens, merges };
         check_size(tables.tokens.len(), tables.merges().len())?;
         ensure!(
             tables.merges.iter().max().is_none_or(|&id| (id as usize) < tables.tokens.len()),
@@ -108,37 +109,47 @@ impl Model {
     }
 
     /// Adds a row of symbols for each piece.
-#[inline(always)]
-fn symbols<'a>(&self, pieces: impl Iterator<Item = &'a [u8]>, symbols: &mut Ragged<u32>) {
-for piece in pieces {
-self.alphabet.push_symbols(&self.tables.tokens, piece, &mut symbols.values);
-symbols.end_row();
-}
-}
+    #[inline(always)]
+    fn symbols<'a>(&self, pieces: impl Iterator<Item = &'a [u8]>, symbols: &mut Ragged<u32>) {
+        for piece in pieces {
+            self.alphabet.push_symbols(&self.tables.tokens, piece, &mut symbols.values);
+            symbols.end_row();
+        }
+    }
 
-/// Each piece's own id, if it has one. Empty unless the model takes that before any merges.
-fn whole_tokens<'a>(&self, pieces: impl Iterator<Item = &'a [u8]>, spelled: &mut Ragged<u8>) -> Vec<Option<u32>> {
-if !self.ignore_merges { return Vec::new(); }
-spelled.clear();
-for piece in pieces {
-self.alphabet.spelling.write(piece, &mut spelled.values);
-spelled.end_row();
-}
-self.tables.tokens.find_all(spelled.rows())
-}
+    /// Each piece's own id, if it has one. Empty unless the model takes that before any merges.
+    fn whole_tokens<'a>(
+        &self,
+        pieces: impl Iterator<Item = &'a [u8]>,
+        spelled: &mut Ragged<u8>,
+    ) -> Vec<Option<u32>> {
+        if !self.ignore_merges {
+            return Vec::new();
+        }
+        spelled.clear();
+        for piece in pieces {
+            self.alphabet.spelling.write(piece, &mut spelled.values);
+            spelled.end_row();
+        }
+        self.tables.tokens.find_all(spelled.rows())
+    }
 
-/// The ids of a few pieces, found without the caches.
-pub fn encode_uncached(&self, pieces: &Ragged<u8>) -> Ragged<u32> {
-let (mut symbols, mut merged) = Default::default();
-self.symbols(pieces.rows(), &mut symbols);
-if self.tables.merges().is_empty() { return symbols; }
-dispatch!(simd => self.merger().merge(simd, &symbols, &mut Default::default(), &mut merged));
-let whole = self.whole_tokens(pieces.rows(), &mut Ragged::default());
-let row = |index| { whole.get(index).and_then(Option::as_ref).map_or(&merged[index], std::slice::from_ref) };
-(0..pieces.len()).map(|index| row(index).iter().copied()).collect()
-}
+    /// The ids of a few pieces, found without the caches.
+    pub fn encode_uncached(&self, pieces: &Ragged<u8>) -> Ragged<u32> {
+        let (mut symbols, mut merged) = Default::default();
+        self.symbols(pieces.rows(), &mut symbols);
+        if self.tables.merges().is_empty() {
+            return symbols;
+        }
+        dispatch!(simd => self.merger().merge(simd, &symbols, &mut Default::default(), &mut merged));
+        let whole = self.whole_tokens(pieces.rows(), &mut Ragged::default());
+        let row = |index| {
+            whole.get(index).and_then(Option::as_ref).map_or(&merged[index], std::slice::from_ref)
+        };
+        (0..pieces.len()).map(|index| row(index).iter().copied()).collect()
+    }
 
-fn merger(&self) -> Merger<'_> {
+    fn merger(&self) -> Merger<'_> {
         Merger { pairs: self.tables.pairs.ranks(self.tables.merges()) }
     }
 }

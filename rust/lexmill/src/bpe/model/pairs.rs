@@ -28,13 +28,17 @@ pub struct Pairs {
     buckets: Buffer<u32>,
     /// The left id, the right id and the rank, from the top bit down.
     slots: Buffer<u64>,
-/// The number of bits below the merged id, if ranks hold it. Else they are places in the merges.
-id_shift: Option<u32>, }
+    /// The number of bits below the merged id, if ranks hold it. Else they are places in the merges.
+    id_shift: Option<u32>,
+}
 
 #[derive(Clone, Copy)]
 pub struct PairRanks<'a> {
     buckets: &'a [u32],
-    slots: &'a [u64], id_shift: Option<u32>, merges: &'a [[u32; 3]], }
+    slots: &'a [u64],
+    id_shift: Option<u32>,
+    merges: &'a [[u32; 3]],
+}
 
 #[inline(always)]
 fn key(left: u32, right: u32) -> u64 {
@@ -103,19 +107,22 @@ impl PairRanks<'_> {
     }
 
     /// The id that the merge of this rank gives.
-#[inline(always)]
-pub fn merged(self, rank: u32) -> u32 {
-self.id_shift.map_or_else(|| self.merges[rank as usize][2], |shift| rank >> shift)
-}
+    #[inline(always)]
+    pub fn merged(self, rank: u32) -> u32 {
+        self.id_shift.map_or_else(|| self.merges[rank as usize][2], |shift| rank >> shift)
+    }
 
-/// The loops cannot panic and have no branches, so they compile to vector gathers.
+    /// The loops cannot panic and have no branches, so they compile to vector gathers.
     #[inline(never)]
     #[simd]
     pub fn rank_all<S: Simd>(self, _simd: S, lefts: &[u32], rights: &[u32], ranks: &mut [u32]) {
         let (lefts, rights) = (&lefts[..ranks.len()], &rights[..ranks.len()]);
         for at in 0..ranks.len() {
-            ranks[at] = self.slot(lefts[at], rights[at]); }
-for &slot in &*ranks { prefetch(self.slots.as_ptr().wrapping_add(slot as usize)); }
+            ranks[at] = self.slot(lefts[at], rights[at]);
+        }
+        for &slot in &*ranks {
+            prefetch(self.slots.as_ptr().wrapping_add(slot as usize));
+        }
         for at in 0..ranks.len() {
             ranks[at] = self.rank_in(ranks[at], lefts[at], rights[at]);
         }
@@ -124,35 +131,35 @@ for &slot in &*ranks { prefetch(self.slots.as_ptr().wrapping_add(slot as usize))
 
 /// Rising ranks that hold their merged ids above `shift` bits, if there are such.
 fn ranks_with_ids(merges: &[[u32; 3]], shift: u32) -> Option<Vec<u32>> {
-let mut next = 0;
-let rank = |&[_, _, id]: &[u32; 3]| {
-let rank = next.max(id << shift);
-next = rank + 1;
-(rank >> shift == id).then_some(rank)
-};
-merges.iter().map(rank).collect()
+    let mut next = 0;
+    let rank = |&[_, _, id]: &[u32; 3]| {
+        let rank = next.max(id << shift);
+        next = rank + 1;
+        (rank >> shift == id).then_some(rank)
+    };
+    merges.iter().map(rank).collect()
 }
 
 impl Pairs {
-/// `merges` are in order of rank. If a pair is repeated, its last rank counts.
-pub fn new(merges: &[[u32; 3]]) -> Self {
-let ids = merges.iter().map(|merge| merge[2] + 1).max().unwrap_or(1);
-let shift = RANK_BITS - 1 - ids.ilog2();
-let (ranks, id_shift) = match ranks_with_ids(merges, shift) {
-Some(ranks) => (ranks, Some(shift)),
-None => ((0..merges.len() as u32).collect(), None),
-};
-let mut sizes = (3..).map(|halves| (merges.len() + 48) * halves / 2);
-let placed = sizes.find_map(|slots| Self::with_slots(merges, &ranks, slots));
-Self { id_shift, ..placed.expect("a large enough table works") }
-}
+    /// `merges` are in order of rank. If a pair is repeated, its last rank counts.
+    pub fn new(merges: &[[u32; 3]]) -> Self {
+        let ids = merges.iter().map(|merge| merge[2] + 1).max().unwrap_or(1);
+        let shift = RANK_BITS - 1 - ids.ilog2();
+        let (ranks, id_shift) = match ranks_with_ids(merges, shift) {
+            Some(ranks) => (ranks, Some(shift)),
+            None => ((0..merges.len() as u32).collect(), None),
+        };
+        let mut sizes = (3..).map(|halves| (merges.len() + 48) * halves / 2);
+        let placed = sizes.find_map(|slots| Self::with_slots(merges, &ranks, slots));
+        Self { id_shift, ..placed.expect("a large enough table works") }
+    }
 
-fn with_slots(merges: &[[u32; 3]], ranks: &[u32], slots: usize) -> Option<Self> {
-let count = slots / 3;
-let members = merges.iter().zip(ranks).rev().map(|(&[left, right, _], &rank)| {
-(reduce(Hash::of(left, right).0, count), key(left, right) | u64::from(rank))
-});
-let members = Ragged::grouped(count, members);
+    fn with_slots(merges: &[[u32; 3]], ranks: &[u32], slots: usize) -> Option<Self> {
+        let count = slots / 3;
+        let members = merges.iter().zip(ranks).rev().map(|(&[left, right, _], &rank)| {
+            (reduce(Hash::of(left, right).0, count), key(left, right) | u64::from(rank))
+        });
+        let members = Ragged::grouped(count, members);
         // The largest buckets are the hardest to place, so they go first.
         let by_size =
             members.ranges().zip(0u32..).map(|(range, bucket)| (range.len().min(15), bucket));
@@ -184,31 +191,30 @@ let members = Ragged::grouped(count, members);
 
     #[inline]
     pub fn ranks<'a>(&'a self, merges: &'a [[u32; 3]]) -> PairRanks<'a> {
-PairRanks { buckets: &self.buckets, slots: &self.slots, id_shift: self.id_shift, merges }
-}
+        PairRanks { buckets: &self.buckets, slots: &self.slots, id_shift: self.id_shift, merges }
+    }
 
-pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {
-writer.vector("pairs.buckets", &self.buckets);
-writer.vector("pairs.slots", &self.slots);
-if let Some(shift) = &self.id_shift {
-writer.vector("pairs.id_shift", std::slice::from_ref(shift));
-}
-}
+    pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {
+        writer.vector("pairs.buckets", &self.buckets);
+        writer.vector("pairs.slots", &self.slots);
+        if let Some(shift) = &self.id_shift {
+            writer.vector("pairs.id_shift", std::slice::from_ref(shift));
+        }
+    }
 
-/// Every entry must be of two real ids, with a rank that leads to a third.
-pub fn read(file: &ModelFile, tokens: usize, merges: usize) -> Result<Self> {
-let has_shift = file.layout().any(|(name, ..)| name == "pairs.id_shift");
-let shift = has_shift.then(|| file.array::<u32>("pairs.id_shift")).transpose()?;
-let pairs = Self {
-buckets: file.array("pairs.buckets")?,
-slots: file.array("pairs.slots")?,
-id_shift: shift.map(|shift| shift.first().map_or(0, |&bits| bits.min(RANK_BITS))),
-};
-let ranks = pairs.id_shift.map_or(merges as u64, |shift| (tokens as u64) << shift);
-let is_sound = |entry: u64| {
+    /// Every entry must be of two real ids, with a rank that leads to a third.
+    pub fn read(file: &ModelFile, tokens: usize, merges: usize) -> Result<Self> {
+        let has_shift = file.layout().any(|(name, ..)| name == "pairs.id_shift");
+        let shift = has_shift.then(|| file.array::<u32>("pairs.id_shift")).transpose()?;
+        let pairs = Self {
+            buckets: file.array("pairs.buckets")?,
+            slots: file.array("pairs.slots")?,
+            id_shift: shift.map(|shift| shift.first().map_or(0, |&bits| bits.min(RANK_BITS))),
+        };
+        let ranks = pairs.id_shift.map_or(merges as u64, |shift| (tokens as u64) << shift);
+        let is_sound = |entry: u64| {
             let [left, right] = ids_of(entry);
-            (entry == EMPTY)
-                | (entry & u64::from(NO_RANK) < ranks) & (left.max(right) < NO_ID)
+            (entry == EMPTY) | (entry & u64::from(NO_RANK) < ranks) & (left.max(right) < NO_ID)
         };
         let fits = |len: usize| (1..=u32::MAX as usize).contains(&len);
         ensure!(

@@ -4,6 +4,8 @@
 //! Each view numbers its distinct values, a conjunction numbers the distinct pairs of such numbers,
 //! and an attribute's name is spelt only when its number first occurs.
 
+use std::hint::select_unpredictable;
+
 use foldhash::HashMap;
 
 use super::syntax::{Template, Term};
@@ -11,6 +13,7 @@ use super::views::{OUTSIDE, View, push_lower};
 use super::{SEPARATOR, Templates};
 use crate::crf::input::{Observations, Tokens};
 use crate::runtime::input::Texts;
+use crate::runtime::memory::extend_short;
 use crate::runtime::{Lexicon, Ragged, Result, WordMap, ensure};
 
 const ABSENT: u32 = u32::MAX;
@@ -185,20 +188,28 @@ impl Extraction<'_> {
                 .zip(words)
                 .for_each(|(id, &word)| *id |= ABSENT * u32::from(!rare[word as usize]));
         }
-        let mut name_of = vec![ABSENT; distinct];
-        for (id, place) in ids.iter_mut().zip(&self.places) {
-            let Some(name) = name_of.get_mut(*id as usize) else { continue };
-            if *name == ABSENT {
-                *name = names.len() as u32;
-                names.values.extend_from_slice(&template.number.to_le_bytes());
-                for (index, (term, values)) in terms.iter().enumerate() {
-                    names.values.extend((index > 0).then_some(SEPARATOR));
-                    let value = values.ids[place.wrapping_add_signed(term.offset)];
-                    names.values.extend_from_slice(&values.distinct[value as usize]);
-                }
-                names.end_row();
+        // New numbers come unpredictably, so they are only noted here, with no branch.
+        let (mut name_of, mut firsts) = (vec![ABSENT; distinct + 1], vec![0; ids.len() + 1]);
+        let (base, mut new) = (names.len(), 0);
+        for (id, &place) in ids.iter_mut().zip(&self.places) {
+            let name = &mut name_of[distinct.min(*id as usize)];
+            let is_new = (*name == ABSENT) & (*id != ABSENT);
+            *name = select_unpredictable(is_new, (base + new) as u32, *name);
+            (*id, firsts[new]) = (*name, place);
+            new += usize::from(is_new);
+        }
+        for place in &firsts[..new] {
+            names.values.extend_from_slice(&template.number.to_le_bytes());
+            for (index, (term, values)) in terms.iter().enumerate() {
+                names.values.extend((index > 0).then_some(SEPARATOR));
+                let value = values.ids[place.wrapping_add_signed(term.offset)];
+                extend_short(
+                    &mut names.values,
+                    &values.distinct.values,
+                    values.distinct.range(value as usize),
+                );
             }
-            *id = *name;
+            names.end_row();
         }
     }
 
@@ -218,11 +229,15 @@ impl Extraction<'_> {
 
         let vectors: Vec<_> =
             dense.iter().map(|template| self.vectors(template, &mut out.names)).collect();
-        let entries = &mut out.tokens;
+        let (entries, mut own) = (&mut out.tokens, vec![(ABSENT, 1.0); sparse.len()]);
         entries.values.reserve(count * (sparse.len() + dense.len() * resources.vector_size));
         for token in 0..count {
-            let own = (0..sparse.len()).map(|template| names[template * count + token]);
-            entries.values.extend(own.filter(|&name| name != ABSENT).map(|name| (name, 1.0)));
+            let mut len = 0;
+            for template in 0..sparse.len() {
+                own[len].0 = names[template * count + token];
+                len += usize::from(own[len].0 != ABSENT);
+            }
+            entries.values.extend_from_slice(&own[..len]);
             for (first_name, vectors) in &vectors {
                 entries.values.extend((*first_name..).zip(vectors[token].iter().copied()));
             }
@@ -275,14 +290,16 @@ fn join(
     others: impl Iterator<Item = u32>,
     other_bound: usize,
 ) -> usize {
-    let (is_small, mut pairs) = (bound * other_bound <= 8 * ids.len(), HashMap::default());
+    let (is_small, mut pairs) = (bound * other_bound <= 32 * ids.len(), HashMap::default());
     pairs.reserve(if is_small { 0 } else { ids.len() });
     for (id, other) in ids.iter_mut().zip(others) {
         let next = pairs.len() as u32;
         *id = match (*id, other) {
             (ABSENT, _) | (_, ABSENT) => ABSENT,
             _ if is_small => *id * other_bound as u32 + other,
-            pair => *pairs.entry(pair).or_insert(next),
+            (first, second) => {
+                *pairs.entry(u64::from(first) << 32 | u64::from(second)).or_insert(next)
+            }
         };
     }
     if is_small { bound * other_bound } else { pairs.len() }

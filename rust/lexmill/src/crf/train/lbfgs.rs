@@ -21,6 +21,9 @@ const SUFFICIENT: f64 = 1e-4;
 /// A decrease of less than this share of the loss is lost in rounding.
 const NOISE: f64 = 1e-8;
 
+/// Once an iteration gains less than this share of the loss, the zeros have been found.
+const SETTLED: f64 = 1e-5;
+
 type Vector = [f32; BLOCK];
 
 /// One block's part of every vector.
@@ -48,10 +51,13 @@ fn pair(memory: usize) -> [usize; 2] {
 struct Penalties {
     c1: f32,
     c2: f32,
+    /// Under L1, whether every variable may only go downhill, as in the paper and CRFsuite. That
+    /// finds the zeros quickly but then crawls, so in the end it holds only for those at zero.
+    is_strict: bool,
 }
 
 impl Block<'_> {
-    /// Sets the direction to a combination of the basis. A variable at zero may only leave it downhill.
+    /// Sets the direction to a combination of the basis.
     #[simd]
     fn aim<S: Simd>(&mut self, simd: S, terms: &[(usize, f32)], penalties: Penalties) {
         let rows = terms.iter().map(|&(index, factor)| (factor, &self.basis[index][..]));
@@ -59,7 +65,7 @@ impl Block<'_> {
         if penalties.c1 > 0.0 {
             for at in 0..BLOCK {
                 let is_uphill = self.direction[at] * self.basis[STEEPEST][at] >= 0.0;
-                let is_barred = (self.position[at] == 0.0) & is_uphill;
+                let is_barred = is_uphill & (penalties.is_strict | (self.position[at] == 0.0));
                 self.direction[at] = if is_barred { 0.0 } else { self.direction[at] };
             }
         }
@@ -117,10 +123,12 @@ impl Block<'_> {
             let steepest = to.simd_gt(0.0).select(rising, to.simd_lt(0.0).select(falling, at_zero));
             store::<S>(steepest, &mut self.basis[STEEPEST], at);
             store::<S>(to - load(simd, self.position, at), &mut self.basis[step], at);
-            // A variable that stays at zero takes no part in the curvature.
-            let is_idle =
-                to.abs().max(load(simd, self.position, at).abs()).max(steepest.abs()).simd_eq(0.0);
-            let difference = is_idle.select(zero, gradient - load(simd, self.gradient, at));
+            let mut difference = gradient - load(simd, self.gradient, at);
+            if !penalties.is_strict {
+                // A variable that stays at zero takes no part in the curvature.
+                let largest = to.abs().max(load(simd, self.position, at).abs()).max(steepest.abs());
+                difference = largest.simd_eq(0.0).select(zero, difference);
+            }
             store::<S>(difference, &mut self.basis[change], at);
             store::<S>(gradient, self.gradient, at);
             square = to.mul_add(to, square);
@@ -222,7 +230,8 @@ pub fn minimize(
     /// Blocks that a thread takes at a time. A small model then stays on one thread.
     const SHARE: usize = 8;
     let (options, size) = (&trainer.options, trainer.scales.len());
-    let penalties = Penalties { c1: options.c1 as f32, c2: options.c2 as f32 };
+    let mut penalties =
+        Penalties { c1: options.c1 as f32, c2: options.c2 as f32, is_strict: options.c1 > 0.0 };
     let mut history = History::new(options.num_memories.max(1));
     let per_block = OWN_VECTORS + history.products.len();
     let mut storage = Aligned::try_zeroed(size.next_multiple_of(BLOCK) * per_block)?;
@@ -243,7 +252,8 @@ pub fn minimize(
     let step = |blocks: &mut [Block],
                 weights: &mut [f32],
                 terms: Option<&[(usize, f32)]>,
-                length: f64| {
+                length: f64,
+                penalties: Penalties| {
         let sums = job.map(
             blocks.chunks_mut(SHARE).zip(weights.chunks_mut(SHARE * BLOCK)),
             |(blocks, weights)| {
@@ -265,13 +275,18 @@ pub fn minimize(
     loop {
         let (mut length, mut attempts) = (1.0, 0);
         let (loss, gradients) = loop {
-            let [penalty, change] =
-                step(&mut blocks, &mut weights, (attempts == 0).then_some(&terms), length)?;
+            let [penalty, change] = step(
+                &mut blocks,
+                &mut weights,
+                (attempts == 0).then_some(&terms),
+                length,
+                penalties,
+            )?;
             let before = losses.last().copied();
             if before.is_some_and(|before| -change <= NOISE * before)
                 || attempts > options.max_linesearch
             {
-                step(&mut blocks, &mut weights, None, 0.0)?;
+                step(&mut blocks, &mut weights, None, 0.0, penalties)?;
                 return Ok(Aligned::from(&weights[..size]));
             }
             let (loss, gradients) = objective.evaluate(&weights[..size], job)?;
@@ -283,8 +298,9 @@ pub fn minimize(
             if rise <= SUFFICIENT * change {
                 break (loss + penalty, gradients);
             }
-            // The minimum of the parabola through what is known, within bounds.
-            length *= (-change / (2.0 * (rise - change))).clamp(0.1, 0.5).max(0.1);
+            // The paper halves the step. The minimum of the parabola through what is known is better.
+            let lowest = if penalties.is_strict { 0.5 } else { -change / (2.0 * (rise - change)) };
+            length *= lowest.clamp(0.1, 0.5).max(0.1);
             attempts += 1;
         };
         let memory = history.vacate();
@@ -297,6 +313,7 @@ pub fn minimize(
             Ok((share * SHARE..).zip(blocks).map(accept).collect::<Vec<_>>())
         })?;
         let square = history.record(memory, &products.concat());
+        penalties.is_strict &= losses.last().is_none_or(|before| before - loss > SETTLED * loss);
         losses.push(loss);
         let is_flat =
             history.products[STEEPEST][STEEPEST] <= options.epsilon.powi(2) * square.max(1.0);
