@@ -171,7 +171,7 @@ impl<T, R> Line<T, R> {
     ) -> Result<()> {
         let _close = CloseOnDrop(self);
         // Enough to keep the helpers busy while this thread waits for a huge page.
-let (max_waiting, max_in_flight) = (2 * job.threads() + 12, 8 * job.threads() + 16);
+        let (max_waiting, max_in_flight) = (2 * job.threads() + 12, 8 * job.threads() + 16);
         let mut exhausted = false;
         loop {
             job.check()?;

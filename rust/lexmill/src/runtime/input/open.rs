@@ -70,9 +70,15 @@ pub fn read_to_string(path: &Path, encoding: Option<&str>) -> Result<String> {
     Ok(String::from_utf8(bytes).expect("checked above"))
 }
 
-/// The lines of a text, without their line feeds. Old Macs, and Excel there, end each with a lone CR.
+/// The byte that ends the lines of a text that starts so. Old Macs, and Excel there, use a lone CR.
+pub(super) fn line_end(start: &[u8]) -> u8 {
+    let before_last = &start[..start.len().saturating_sub(1)];
+    if start.contains(&b'\n') || !before_last.contains(&b'\r') { b'\n' } else { b'\r' }
+}
+
+/// The lines of a text, without the byte that ends them.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split(if text.contains('\n') { '\n' } else { '\r' })
+    text.split(char::from(line_end(text.as_bytes())))
 }
 
 /// Appends UTF-8 in which surrogates may be encoded. Each of them becomes one U+FFFD.

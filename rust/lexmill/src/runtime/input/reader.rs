@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::open::{Stream, open_text, utf8};
+use super::open::{Stream, line_end, open_text, utf8};
 use super::{CHUNK_BYTES, Chunk, JsonLines, Texts};
 use crate::runtime::{IoContext, Result};
 
@@ -35,6 +35,8 @@ pub struct TextReader {
     /// Read, but not yet handed out.
     pending: Vec<u8>,
     next_line: usize,
+    /// Known once a block has been read.
+    line_end: Option<u8>,
     mid_text: bool,
     /// A text that spans several chunks keeps them in one block.
     blocks_read: usize,
@@ -48,40 +50,50 @@ impl TextReader {
             stream,
             pending: Vec::new(),
             next_line: 1,
+            line_end: None,
             mid_text: false,
             blocks_read: 0,
         })
     }
 
-    /// The next block: whole lines if it can be, and whole characters always.
-    fn read_block(&mut self, mut stream: Stream) -> Result<Vec<u8>> {
+    /// The next block, and the byte that ends its lines. It is whole lines if it can be, and whole
+    /// characters always.
+    fn read_block(&mut self, mut stream: Stream) -> Result<(Vec<u8>, u8)> {
         let mut block = std::mem::take(&mut self.pending);
         loop {
             let start = block.len();
             block.reserve(CHUNK_BYTES);
             let read = stream.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut block);
-            if read.for_path(&self.file.path)? < CHUNK_BYTES {
-                return Ok(block);
+            let read = read.for_path(&self.file.path)?;
+            let line_end = *self.line_end.get_or_insert_with(|| line_end(&block));
+            if read < CHUNK_BYTES {
+                return Ok((block, line_end));
             }
-            let cut = match memchr::memrchr(b'\n', &block[start..]) {
+            let cut = match memchr::memrchr(line_end, &block[start..]) {
                 Some(newline) => start + newline + 1,
                 None if matches!(self.file.layout, Layout::Records { .. }) => continue,
                 None => block.iter().rposition(|&byte| byte & 0xc0 != 0x80).unwrap_or(0).max(1),
             };
             self.pending = block.split_off(cut);
             self.stream = Some(stream);
-            return Ok(block);
+            return Ok((block, line_end));
         }
     }
 
     fn read_chunk(&mut self, stream: Stream) -> Result<Chunk> {
-        let block = self.read_block(stream)?;
+        let (mut block, line_end) = self.read_block(stream)?;
         let first_line = self.next_line;
-        self.next_line += memchr::memchr_iter(b'\n', &block).count();
+        self.next_line += memchr::memchr_iter(line_end, &block).count();
         let ends = match self.file.layout {
-            Layout::Lines => memchr::memchr_iter(b'\n', &block).map(|at| at + 1).collect(),
+            Layout::Lines => memchr::memchr_iter(line_end, &block).map(|at| at + 1).collect(),
             Layout::Whole => Vec::new(),
             Layout::Records { .. } => {
+                if line_end != b'\n' {
+                    block
+                        .iter_mut()
+                        .filter(|byte| **byte == line_end)
+                        .for_each(|byte| *byte = b'\n');
+                }
                 return Ok(Chunk::Records(JsonLines {
                     file: self.file.clone(),
                     first_line,
