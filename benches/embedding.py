@@ -126,7 +126,7 @@ def cases() -> Iterator[Case]:
             "lexmill": functools.partial(own, "Word2Vec", **SETTINGS, **settings),
             "gensim": functools.partial(gensim, **SETTINGS, **settings),
         }
-        yield Case(name, contenders, target, repeats=1)
+        yield Case(name, contenders, target)
     yield Case(
         "FastText", {"lexmill": lambda: own("FastText", **SETTINGS), "fasttext": fasttext}, 8, 1
     )

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import json
+import math
 import os
 import re
 import statistics
@@ -16,7 +17,8 @@ SUITES = ["tokenizing", "embedding", "tagging", "scaling", "streaming", "distrib
 #: These live in a second environment, because tokenizers 1.x and 0.23 exclude each other.
 FAST_PEERS = ("tokenizers 1", "gigatoken", "gigabpe", "fastokens", "snaptokens")
 THREAD_SETTINGS = ["RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
-SLOW_SECONDS = 8
+#: A contender is not run again once its runs have taken this long.
+ENOUGH_SECONDS = 25
 
 
 def run_once(python: str, suite: str, case: Case, contender: str) -> dict[str, Any] | None:
@@ -34,7 +36,7 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, d
     runs: dict[str, list[Any]] = {n: [] for n in case.contenders if re.search(options.only, n)}
     for _ in range(min(case.repeats, options.repeats)):
         for name, results in runs.items():
-            if not results or (results[0] and results[0]["seconds"] < SLOW_SECONDS):
+            if not results or (all(results) and sum(r["seconds"] for r in results) < ENOUGH_SECONDS):
                 python = options.fast_python if name.startswith(FAST_PEERS) else sys.executable
                 results.append(run_once(python, suite, case, name))
     return {
@@ -57,7 +59,7 @@ def row(case: Case, results: dict[str, dict[str, Any]]) -> str:
     ratio = ""
     if own and peers:
         value = peers[name]["seconds"] / own["seconds"]
-        ratio = f"**{value:.1f}x**" + (" (short)" if value < (case.target or 0) else "")
+        ratio = f"**{math.floor(10 * value) / 10}x**" + (" (short)" if value < (case.target or 0) else "")
     lightest = min((peer["megabytes"] for peer in peers.values()), default=None)
     cells = [
         case.name,

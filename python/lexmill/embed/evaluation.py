@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .. import _native
 from .._job import Job
 from .._sources import read_text
 from .._types import Array, Path
-from .search import nearest, unit
+from .search import unit
 
 if TYPE_CHECKING:
     from .keyed_vectors import KeyedVectors
@@ -78,14 +79,22 @@ def score_analogies(
                 results[-1]["incorrect"].append(question)
     if not asked:
         raise ValueError("no question has all four of its words among the vectors")
-    given, expected = np.array(rows)[:, :3], np.array(rows)[:, 3]
-    a, b, c = (unit(words.vectors[column]) for column in given.T)
-    best, _ = nearest(unit(b - a + c), words.vectors, words.scales, 5, given, job)
+    given, expected = np.hsplit(np.array(rows), [3])
+    used, analogies = np.unique(given, return_inverse=True)
+    # As in gensim, the answer is among the five best that are not given.
+    best, _ = _native.nearest(
+        unit(words.vectors[used]),
+        analogies.reshape(-1, 3).astype(np.uint32),
+        words.vectors,
+        words.scales,
+        min(5 + 3, len(words.vectors)),
+        job,
+    )
     # Other spellings of the three are passed over too.
     best = np.array([words.rows[name] for name in words.names])[best]
     is_allowed = (best[:, :, None] != given[:, None, :]).all(axis=2)
     answers = best[np.arange(len(best)), is_allowed.argmax(axis=1)]
-    for (result, question), is_right in zip(asked, (answers == expected).tolist(), strict=True):
+    for (result, question), is_right in zip(asked, (answers == expected[:, 0]).tolist(), strict=True):
         result["correct" if is_right else "incorrect"].append(question)
     total = {
         verdict: [question for result in results for question in result[verdict]]

@@ -447,7 +447,5 @@ class KeyedVectors:
         own = {self._keys.find(term) for term in terms if not isinstance(term, np.ndarray)}
         if topn < 1 or not len(scores):
             return []
-        wanted = min(topn + len(own), len(scores))
-        rows, values = _native.top_k(scores[None], scales, wanted, Job(1, False))
-        found = zip(rows[0].tolist(), values[0].tolist(), strict=True)
+        found = _native.top_k(scores, scales, min(topn + len(own), len(scores)))
         return [(self._keys[row], value) for row, value in found if row not in own][:topn]

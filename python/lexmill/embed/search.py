@@ -6,9 +6,6 @@ from .. import _native
 from .._job import Job
 from .._types import Floats, Integers
 
-#: Scores computed at a time: enough rows for BLAS to be efficient, in bounded memory.
-_BLOCK_SCORES = 1 << 23
-
 
 def inverse_norms(vectors: Floats) -> Floats:
     """1 / length, or 0 for a vector of zeros."""
@@ -37,15 +34,7 @@ def nearest(
         raise ValueError(f"topn must be at least 1, not {count}")
     spare = 0 if excluded is None else excluded.shape[1]
     wanted = min(count + spare, len(candidates))
-    rows = np.empty((len(queries), wanted), np.int64)
-    cosines = np.empty(rows.shape, np.float32)
-    step = max(64, _BLOCK_SCORES // max(1, len(candidates)))
-    scores = np.empty((min(step, len(queries)), len(candidates)), np.float32)
-    for start in range(0, len(queries) if wanted else 0, step):
-        block = slice(start, start + step)
-        products = np.matmul(queries[block], candidates.T, out=scores[: len(queries[block])])
-        rows[block], cosines[block] = _native.top_k(products, scales, wanted, job)
-        job.report("searching", "queries", start, len(queries))
+    rows, cosines = _native.nearest(np.ascontiguousarray(queries), None, candidates, scales, wanted, job)
     if excluded is None:
         return rows, cosines
     is_excluded = (rows[:, :, None] == excluded[:, None, :]).any(axis=2)

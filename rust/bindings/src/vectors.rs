@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lexmill::embed::{self, Ngrams, formats};
+use lexmill::embed::{self, Candidates, Ngrams, formats};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -43,20 +43,44 @@ pub fn write_word2vec(
 }
 
 #[pyfunction]
-pub fn top_k<'py>(
-    scores: PyReadonlyArray2<f32>,
+pub fn top_k(
+    scores: PyReadonlyArray1<f32>,
+    scales: PyReadonlyArray1<f32>,
+    k: usize,
+) -> Result<Vec<(usize, f32)>> {
+    Ok(embed::top_k(slice(&scores)?, slice(&scales)?, k.clamp(1, scores.len().max(1))))
+}
+
+/// With `analogies`, a query is b − a + c for each of their rows, which index into `queries`.
+#[pyfunction]
+pub fn nearest<'py>(
+    queries: PyReadonlyArray2<f32>,
+    analogies: Option<PyReadonlyArray2<u32>>,
+    candidates: PyReadonlyArray2<f32>,
     scales: PyReadonlyArray1<f32>,
     k: usize,
     job: &Bound<'py, PyAny>,
 ) -> Result<(Matrix<'py, i64>, Matrix<'py, f32>)> {
-    let (shape, columns) = ([scores.shape()[0], k], scores.shape()[1]);
-    let (scores, scales) = (slice(&scores)?, slice(&scales)?);
-    if scales.len() != columns || !(1..=columns).contains(&k) {
-        return Err(value_error("the scores, the scales and k do not fit together"));
+    let ([count, columns], rows) = ([queries.shape()[0], queries.shape()[1]], scales.len());
+    let analogies = analogies.as_ref().map(slice).transpose()?;
+    let is_known = |&word: &u32| (word as usize) < count;
+    if candidates.shape() != [rows, columns]
+        || columns == 0
+        || k > rows
+        || !analogies.into_iter().flatten().all(is_known)
+    {
+        return Err(value_error("the queries, the candidates and k do not fit together"));
     }
-    let best = run(job, |job| embed::top_k(scores, scales, k, job))?;
+    let candidates = Candidates { values: slice(&candidates)?, scales: slice(&scales)?, columns };
+    let (queries, analogies) = (slice(&queries)?, analogies.map(|words| words.as_chunks().0));
+    let best = run(job, |job| match analogies {
+        _ if k == 0 => Ok(Vec::new()),
+        Some(analogies) => candidates.nearest_to_analogies(queries, analogies, k, job),
+        None => candidates.nearest(queries, k, job),
+    })?;
+    let count = analogies.map_or(count, <[_]>::len);
     let (indices, values) = best.into_iter().map(|(index, value)| (index as i64, value)).unzip();
-    Ok((matrix(job.py(), indices, shape)?, matrix(job.py(), values, shape)?))
+    Ok((matrix(job.py(), indices, [count, k])?, matrix(job.py(), values, [count, k])?))
 }
 
 #[pyfunction]

@@ -26,6 +26,12 @@ fn ring_size(reach: usize) -> usize {
     (2 * reach + GROUP).next_power_of_two()
 }
 
+/// The input rows whose mean stands for a word.
+#[inline(always)]
+pub fn input_rows<'a>(word: &'a u32, subwords: Option<&'a Ragged<u32>>) -> &'a [u32] {
+    subwords.map_or(std::slice::from_ref(word), |rows| &rows[*word as usize])
+}
+
 /// One thread's pass over a text.
 pub struct Walk<'a, 'b> {
     pub text: &'a Text,
@@ -88,11 +94,7 @@ impl<'a> Walk<'a, '_> {
     /// The input rows of the word at a position, if there is one.
     #[inline(always)]
     fn rows_of(&self, at: usize) -> impl Iterator<Item = Row<'a>> {
-        let rows = match (self.text.words.get(at), self.subwords) {
-            (None, _) => &[],
-            (Some(word), None) => std::slice::from_ref(word),
-            (Some(&word), Some(subwords)) => &subwords[word as usize],
-        };
+        let rows = self.text.words.get(at).map_or(&[][..], |word| input_rows(word, self.subwords));
         rows.iter().map(|&row| self.input.row(row as usize))
     }
 

@@ -15,7 +15,7 @@ use super::corpus::Corpus;
 use super::hogwild::{Matrix, Weights};
 use crate::runtime::simd::dispatch;
 use crate::runtime::{Job, Ragged, Result, ensure, seeded_rng};
-use architecture::{Walk, scratch_rows};
+use architecture::{Walk, input_rows, scratch_rows};
 use objective::{Predictor, Task};
 use text::Text;
 
@@ -126,8 +126,7 @@ impl Trainer {
             .map(|(&count, &keep)| count as f64 * f64::from(keep));
         let (total, mut shares) = (kept.clone().sum::<f64>(), vec![0.0; self.weights.input.rows()]);
         for (word, kept) in (0..).zip(kept) {
-            let own = [word];
-            for &row in self.subwords.as_ref().map_or(&own[..], |rows| &rows[word as usize]) {
+            for &row in input_rows(&word, self.subwords.as_ref()) {
                 shares[row as usize] += (kept / total) as f32;
             }
         }
@@ -141,7 +140,7 @@ impl Trainer {
         const DIVERGED: f64 = 10.0;
         let Self { options, corpus, subwords, task, keep, weights } = self;
         let blocks = corpus.blocks.len();
-        let total: usize = (0..blocks).map(|block| corpus.blocks.len_of(block)).sum();
+
         let [first, end] = [part.start, part.end]
             .map(|fraction| ((fraction * blocks as f64) as usize).min(blocks));
 
@@ -152,13 +151,11 @@ impl Trainer {
         // A corpus is often sorted by source or subject, which SGD would follow.
         let mut order: Vec<usize> = (0..blocks).collect();
         order.shuffle(&mut seeded_rng(!options.seed, epoch as u64));
-        let starts: Vec<usize> = order
+        let mut starts = vec![0];
+        order
             .iter()
-            .scan(0, |done, &block| {
-                Some(std::mem::replace(done, *done + corpus.blocks.len_of(block)))
-            })
-            .chain([total])
-            .collect();
+            .for_each(|&block| starts.push(starts[starts.len() - 1] + corpus.blocks.len_of(block)));
+        let total = starts[blocks];
         job.resume("training", "words", epoch * total + starts[first], options.epochs * total)?;
         let train_block = |(text, loss, predictions): &mut (Text, f64, u64), block: usize| {
             let ids = corpus.blocks.get(order[block])?;

@@ -95,7 +95,8 @@ impl Task {
             .probabilities
             .iter()
             .map(|p| (0.5 / (rivals * p) * f64::from(u32::MAX)) as u32);
-        self.write_odds = odds.take_while(|&odds| odds < u32::MAX).collect();
+        let limited = odds.clone().rposition(|odds| odds < u32::MAX).map_or(0, |last| last + 1);
+        self.write_odds = odds.take(limited).collect();
     }
 
     /// A bound on the mean loss of a model that has learnt nothing.
