@@ -37,11 +37,10 @@ impl Vocabulary {
         id
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    /// Returns the id here of each of the other's words.
+    pub fn merge(&mut self, other: &Self) -> Vec<u32> {
         self.has_items |= other.has_items;
-        for (key, &count) in other.keys.iter().zip(&other.counts) {
-            self.add(key, count);
-        }
+        other.keys.iter().zip(&other.counts).map(|(key, &count)| self.add(key, count)).collect()
     }
 
     /// The words to train: all of `known`, in its order, then the others that occur `min_count`

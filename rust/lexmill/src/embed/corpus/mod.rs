@@ -9,7 +9,7 @@ pub(super) use blocks::Blocks;
 pub use words::{SentenceSource, Sentences, Splitting, Words};
 
 use super::{Vocabulary, item_key};
-use crate::runtime::{Job, Ragged, Result, WordMap, ensure};
+use crate::runtime::{Job, Lexicon, Ragged, Result, WordMap, ensure};
 
 /// Follows the last word of each sentence.
 pub(super) const END: u32 = u32::MAX;
@@ -53,6 +53,35 @@ impl Reader {
     }
 }
 
+/// The words of some readers together.
+struct Union {
+    vocabulary: Vocabulary,
+    /// Each reader's number, and the id here of each of its own.
+    renumberings: Vec<(usize, Vec<u32>)>,
+}
+
+impl From<Reader> for Union {
+    fn from(Reader { number, ids, counts }: Reader) -> Self {
+        let keys = Lexicon::with_capacity(counts.len());
+        let (mut vocabulary, mut shared_ids) =
+            (Vocabulary { keys, ..Default::default() }, vec![0; counts.len()]);
+        ids.for_each(|word, &id| {
+            shared_ids[id as usize] = vocabulary.add(word, counts[id as usize])
+        });
+        Self { vocabulary, renumberings: vec![(number, shared_ids)] }
+    }
+}
+
+impl Union {
+    fn absorb(&mut self, other: Self) {
+        let new_ids = self.vocabulary.merge(&other.vocabulary);
+        for (reader, mut ids) in other.renumberings {
+            ids.iter_mut().for_each(|id| *id = new_ids[*id as usize]);
+            self.renumberings.push((reader, ids));
+        }
+    }
+}
+
 impl Corpus {
     pub fn read(
         source: SentenceSource,
@@ -84,7 +113,7 @@ impl Corpus {
         };
         let (mut blocks, mut authors, mut has_items) =
             (Blocks::new(limits.memory_budget), Vec::new(), None);
-        let mut readers = job.stream(source, new_reader, encode, |(author, kind, block)| {
+        let readers = job.stream(source, new_reader, encode, |(author, kind, block)| {
             has_items = has_items.or(kind);
             ensure!(
                 kind.is_none() || kind == has_items,
@@ -94,22 +123,15 @@ impl Corpus {
             blocks.push(block)
         })?;
 
-        readers.sort_by_key(|reader| reader.number);
-        let mut vocabulary =
-            Vocabulary { has_items: has_items == Some(true), ..Vocabulary::default() };
-        let mut renumberings = Vec::new();
-        for Reader { ids, counts, .. } in readers {
-            let mut shared_ids = vec![0; counts.len()];
-            ids.for_each(|word, &id| {
-                shared_ids[id as usize] = vocabulary.add(word, counts[id as usize])
-            });
-            renumberings.push(shared_ids);
-            check_size(vocabulary.len())?;
-            job.check()?;
-        }
+        let unions = job.map(readers, |reader| Ok(Union::from(reader)))?;
+        let Union { mut vocabulary, mut renumberings } =
+            job.reduce(unions, Union::absorb)?.expect("this thread is a reader");
+        renumberings.sort_by_key(|(reader, _)| *reader);
+        vocabulary.has_items = has_items == Some(true);
+        check_size(vocabulary.len())?;
         let corpus = Self { vocabulary, blocks, memory_budget: limits.memory_budget };
         corpus.rewrite(job, |index, block| {
-            let shared_ids = &renumberings[authors[index]];
+            let (_, shared_ids) = &renumberings[authors[index]];
             block.iter_mut().for_each(|id| *id = *shared_ids.get(*id as usize).unwrap_or(&END));
         })
     }
