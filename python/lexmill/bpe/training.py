@@ -7,6 +7,9 @@ from .. import _native
 from .._model_file import to_json
 
 
+_DEFAULTS = {"vocab_size": 32_000, "min_frequency": 0, "max_distinct_words": 50_000_000}
+
+
 class TrainSettings(TypedDict, total=False):
     """What `Tokenizer.train` takes beside its input."""
 
@@ -21,6 +24,8 @@ class TrainSettings(TypedDict, total=False):
     max_token_length: int | None
     #: Such as "</w>": trains on characters, and marks the end of each word.
     end_of_word_suffix: str | None
+    #: A corpus with more distinct words is refused. The default is 50 million.
+    max_distinct_words: int
     #: A tokenizer to extend. Its ids stay as they are.
     base: _native.Tokenizer | None
 
@@ -38,4 +43,4 @@ def new_trainer(
         known = ", ".join(TrainSettings.__annotations__)
         raise TypeError(f"training has no setting {name!r}; it has {known}")
     settings["special_tokens"] = string_list(special_tokens, "special_tokens")
-    return _native.BpeTrainer(to_json({"vocab_size": 32_000, "min_frequency": 0, **settings}), base)
+    return _native.BpeTrainer(to_json(_DEFAULTS | settings), base)

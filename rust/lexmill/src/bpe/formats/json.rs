@@ -87,7 +87,7 @@ impl Tokenizer {
             ..Spec::default()
         };
         spec.add_tokens(file.added_tokens, &tables.tokens, model.vocab.ids.len());
-        Self::new(spec, tables, None)
+        Self::imported(spec, tables)
     }
 
     /// Reads a byte-level vocabulary. `special_tokens` that it lacks get new ids.
@@ -116,7 +116,7 @@ impl Tokenizer {
             &tables.tokens,
             tables.tokens.len(),
         );
-        Self::new(spec, tables, None)
+        Self::imported(spec, tables)
     }
 
     pub fn to_json(&self) -> String {

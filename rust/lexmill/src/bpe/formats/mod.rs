@@ -25,6 +25,11 @@ impl Tokenizer {
         Self::from_json(&read_to_string(path, None)?).map_err(|error| error.at(path.display()))
     }
 
+    /// From another tool's format. Our own file is not seeded, because it has to open at once.
+    fn imported(spec: Spec, tables: Tables) -> Result<Self> {
+        Self::new(spec, tables, None).inspect(|tokenizer| tokenizer.model.seed_cache())
+    }
+
     pub fn from_model_file(file: ModelFile) -> Result<Self> {
         Self::new(file.settings(KIND)?, Tables::read(&file)?, Some(Joins::read(&file)?))
     }

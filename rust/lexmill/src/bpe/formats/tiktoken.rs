@@ -48,7 +48,7 @@ impl Tokenizer {
                 }),
             );
         }
-        let tokenizer = Self::new(spec, Tables::new(tokens, merges)?, None)?;
+        let tokenizer = Self::imported(spec, Tables::new(tokens, merges)?)?;
         ensure!(
             tokenizer.model.alphabet.is_complete(),
             "{}: some single bytes have no rank; is the file cut short?",

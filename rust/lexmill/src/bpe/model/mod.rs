@@ -9,6 +9,9 @@ mod long_rows;
 mod lookup;
 mod merge;
 pub(super) mod pairs;
+mod whole_tokens;
+
+use once_cell::race::OnceBox;
 
 pub(super) use joins::Joins;
 pub(super) use lookup::{PieceEncoder, PieceScratch};
@@ -20,6 +23,7 @@ use alphabet::{Alphabet, ModelOptions, Spelling};
 use cache::Cache;
 use merge::Merger;
 use pairs::{NO_ID, NO_RANK, Pairs};
+use whole_tokens::TokenFilter;
 
 const SHORT_CACHE_BYTES: usize = 32 << 20;
 const LONG_CACHE_BYTES: usize = 16 << 20;
@@ -79,6 +83,7 @@ pub struct Model {
     pub joins: Joins,
     /// A piece that is in the vocabulary is that token, even if the merges would not build it.
     pub ignore_merges: bool,
+    token_filter: OnceBox<TokenFilter>,
     /// Pieces of up to 15 bytes and 6 ids.
     short: Cache<2>,
     /// Pieces of up to 31 bytes and 12 ids.
@@ -98,6 +103,7 @@ impl Model {
             tables,
             alphabet,
             ignore_merges: options.ignore_merges,
+            token_filter: OnceBox::new(),
             short: Cache::new(SHORT_CACHE_BYTES),
             long: Cache::new(LONG_CACHE_BYTES),
         })
@@ -115,23 +121,6 @@ impl Model {
             self.alphabet.push_symbols(&self.tables.tokens, piece, &mut symbols.values);
             symbols.end_row();
         }
-    }
-
-    /// Each piece's own id, if it has one. Empty unless the model takes that before any merges.
-    fn whole_tokens<'a>(
-        &self,
-        pieces: impl Iterator<Item = &'a [u8]>,
-        spelled: &mut Ragged<u8>,
-    ) -> Vec<Option<u32>> {
-        if !self.ignore_merges {
-            return Vec::new();
-        }
-        spelled.clear();
-        for piece in pieces {
-            self.alphabet.spelling.write(piece, &mut spelled.values);
-            spelled.end_row();
-        }
-        self.tables.tokens.find_all(spelled.rows())
     }
 
     /// The ids of a few pieces, found without the caches.

@@ -28,10 +28,20 @@ fn vector_ends(level: Level, family: &Family, text: &str) -> Vec<usize> {
     ends
 }
 
+#[test]
+fn the_leads_of_letters_start_nothing_else() {
+    for char in '\u{80}'..=char::MAX {
+        let lead = char.encode_utf8(&mut [0; 4]).as_bytes()[0];
+        if vector::LETTER_LEADS.iter().any(|&(first, last)| (first..=last).contains(&lead)) {
+            assert!(Classes::get().of(char.into()) & classes::LETTER != 0, "{char:?}");
+        }
+    }
+}
+
 fn awkward_text() -> impl Strategy<Value = String> {
     let common = [
         " ", " ", "\n", "\r\n", "\t", "a", "Z", "7", ".", "/", "'", "'s", "'LL", "'re", "'ſ", "é",
-        "Ж", "—", "😀",
+        "Ж", "的", "—", "😀",
     ];
     let rare = ["\u{a0}", "\u{3000}", "\u{301}", "中", "ʰ", "٣", "ǅ", "\0", "𝐀", "\u{1c}"];
     let part = prop_oneof![

@@ -12,6 +12,9 @@ use super::family::{Family, Style};
 use super::{Bounds, scalar};
 
 const BLOCK: usize = 64;
+/// Ranges of first bytes that only letters have: most of Latin, Cyrillic, Han and Hangul.
+pub(super) const LETTER_LEADS: [(u8, u8); 4] =
+    [(0xc4, 0xca), (0xd0, 0xd1), (0xe5, 0xe9), (0xeb, 0xec)];
 
 /// Adds piece ends to `bounds`, from its last one on, until it is full or reaches `end`.
 /// `padded` must go on for a block past `end`.
@@ -107,8 +110,16 @@ impl Masks {
             slash: if style == Style::O200k { bytes.simd_eq(b'/').to_bitmask() } else { 0 },
             continuation: among!(bytes, 0x80, 0xbf),
         };
-        let leads = bytes.simd_ge(0xc0).to_bitmask() & below(len);
+        let mut leads = bytes.simd_ge(0xc0).to_bitmask() & below(len);
         if leads != 0 {
+            let mut letters = 0;
+            for (first, last) in LETTER_LEADS {
+                letters |= among!(bytes, first, last);
+            }
+            // o200k needs to know their case too.
+            letters &= if style == Style::O200k { 0 } else { leads };
+            masks.letter |= letters | fill_forward(letters << 1, masks.continuation);
+            leads &= !letters;
             masks.classify_multibyte(style, classes, padded, leads);
         }
         masks

@@ -8,7 +8,7 @@ use crate::bpe::pipeline::{Run, Sink, Workspace};
 use crate::bpe::segment::Segment;
 use crate::bpe::split::pieces;
 use crate::runtime::input::{Chunk, Recut, Source};
-use crate::runtime::{Job, Result, WordMap};
+use crate::runtime::{Job, Result, WordMap, ensure};
 
 #[derive(Default)]
 pub struct PieceCounts(WordMap<u64>);
@@ -41,7 +41,19 @@ impl Sink for PieceCounts {
     }
 }
 
-pub fn count(tokenizer: &Tokenizer, source: Source, job: &Job) -> Result<PieceCounts> {
+pub fn count(
+    tokenizer: &Tokenizer,
+    source: Source,
+    limit: usize,
+    job: &Job,
+) -> Result<PieceCounts> {
+    let check_size = |counts: &PieceCounts| {
+        ensure!(
+            counts.len() <= limit,
+            "the corpus has more than {limit} distinct words; train on a sample, or raise max_distinct_words"
+        );
+        Ok(())
+    };
     job.begin("counting", "B", None);
     let chunks = Recut::new(source, |text| tokenizer.cuts.last_before(text, text.len()));
     let count_chunk = |(counts, workspace): &mut (PieceCounts, Workspace), chunk: Chunk| {
@@ -55,9 +67,11 @@ pub fn count(tokenizer: &Tokenizer, source: Source, job: &Job) -> Result<PieceCo
             };
             tokenizer.pipeline.run(part.text, run, workspace, counts)?;
         }
+        check_size(counts)?;
         job.advance(texts.joined.len())
     };
     let shards = job.stream(chunks, Default::default, count_chunk, Ok)?;
     let shards = shards.into_iter().map(|(counts, _)| counts.0).collect();
-    Ok(PieceCounts(job.reduce(shards, WordMap::add_counts)?.unwrap_or_default()))
+    let counts = PieceCounts(job.reduce(shards, WordMap::add_counts)?.unwrap_or_default());
+    check_size(&counts).map(|()| counts)
 }

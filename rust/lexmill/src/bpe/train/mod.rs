@@ -30,6 +30,8 @@ pub struct TrainOptions {
     pub max_token_length: Option<usize>,
     /// If set, symbols are characters instead of bytes, and the last of a word carries this mark.
     pub end_of_word_suffix: Option<String>,
+    /// A corpus with more distinct pieces is refused, before they exhaust the memory.
+    pub max_distinct_words: Option<usize>,
 }
 
 /// Counting and learning are separate steps, so that shards can be counted apart.
@@ -76,7 +78,7 @@ impl Trainer {
     }
 
     pub fn count(&self, source: Source, job: &Job) -> Result<PieceCounts> {
-        count::count(&self.base, source, job)
+        count::count(&self.base, source, self.options.max_distinct_words.unwrap_or(usize::MAX), job)
     }
 
     pub fn learn(&self, counts: PieceCounts, job: &Job) -> Result<Tokenizer> {
