@@ -19,7 +19,7 @@ use super::{Buffer, IoContext, Result, ensure, invalid, memory};
 #[cfg(target_endian = "big")]
 compile_error!("model files are mapped in place and little-endian");
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const VERSION_KEY: &str = "lexmill";
 /// Smaller files are read, so that they can be deleted or rewritten while in use.
 pub const MAP_FROM_BYTES: u64 = 1 << 20;
