@@ -1,13 +1,15 @@
 import itertools
 import pickle
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
+import scipy.stats
 import sklearn_crfsuite
 from sklearn.base import clone
 from sklearn.metrics import make_scorer
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
 from sklearn_crfsuite import metrics
 
 import samples
@@ -48,6 +50,14 @@ def test_the_optimum_is_crfsuites(settings, simd):
         a, b = getattr(own, name), getattr(theirs, name)
         assert max(abs(a.get(key, 0) - b.get(key, 0)) for key in a.keys() | b.keys()) < 0.03
     assert len(own.state_features_) == pytest.approx(len(theirs.state_features_), rel=0.02)
+
+
+def test_under_l1_the_iterations_are_crfsuites():
+    settings = {"algorithm": "lbfgs", "c1": 0.1, "c2": 0.1, "max_iterations": 15}
+    dicts = [[{**token, "n": token["n"] / 2} for token in sentence] for sentence in DICTS]
+    own, theirs = (kind(**settings).fit(dicts, noisy(Y)) for kind in (CRF, sklearn_crfsuite.CRF))
+    expected = [iteration["loss"] for iteration in theirs.training_log_.iterations]
+    assert own.losses_ == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize("templates", [None, ["lower[0]", "edge:shape[0]", "bias"]])
@@ -123,9 +133,11 @@ def test_a_warm_start_goes_on_and_takes_new_labels(tmp_path):
     model = CRF.load(tmp_path / "model").set_params(warm_start=True, max_iterations=1)
     optimum, classes = model.losses_[-1], model.classes_
     assert model.fit(X, Y).losses_ == pytest.approx([optimum], rel=1e-3)
-    model.set_params(max_iterations=3).fit([["in", "1999"]], [["O", "B-DATE"]])
+    more = [*X, ["in", "1999"]], [*Y, ["O", "B-DATE"]]
+    model.set_params(max_iterations=3).fit(*more)
     assert model.classes_ == [*classes, "B-DATE"]
-    assert model.state_features_["shape[0]=Xx", "B-PER"] > 0
+    assert model.score(X, Y) == 1
+    assert model.losses_[-1] < CRF(max_iterations=3).fit(*more).losses_[-1] / 10
 
 
 def test_edge_features_learn_what_plain_ones_cannot(tmp_path):
@@ -252,6 +264,33 @@ def test_scikit_learn():
     assert pickle.loads(pickle.dumps(search.best_estimator_)).predict(DICTS) == search.predict(
         DICTS
     )
+
+
+def test_every_call_of_sklearn_crfsuites_tutorial():
+    settings = {"algorithm": "lbfgs", "max_iterations": 100, "all_possible_transitions": True}
+    outcomes = []
+    for kind in (CRF, sklearn_crfsuite.CRF):
+        model = kind(c1=0.1, c2=0.1, **settings).fit(DICTS, Y)
+        labels = sorted(set(model.classes_) - {"O"}, key=lambda name: (name[1:], name[0]))
+        predicted = model.predict(DICTS)
+        moves, states = Counter(model.transition_features_), Counter(model.state_features_)
+        outcomes.append(
+            (
+                metrics.flat_f1_score(Y, predicted, average="weighted", labels=labels),
+                metrics.flat_classification_report(Y, predicted, labels=labels, digits=3),
+                moves.most_common(1)[0][0],
+                states.most_common()[-1][0],
+                states.most_common(1)[0][0],
+            )
+        )
+    assert outcomes[0] == outcomes[1]
+    spaces = {"c1": scipy.stats.expon(scale=0.5), "c2": scipy.stats.expon(scale=0.05)}
+    scorer = make_scorer(metrics.flat_f1_score, average="weighted", labels=labels)
+    search = RandomizedSearchCV(
+        CRF(**settings), spaces, cv=3, n_iter=3, scoring=scorer, random_state=0
+    )
+    assert search.fit(DICTS, Y).best_score_ > 0.9
+    assert search.best_estimator_.size_ > 1000
 
 
 def test_the_hmm_counts_transitions_and_guesses_by_suffix():

@@ -25,19 +25,22 @@ pub struct TokenReader {
     count: usize,
     /// Units start small, so that a small batch is shared among threads too.
     unit_tokens: usize,
-    max_unit_tokens: usize,
+    is_for_training: bool,
 }
 
 impl TokenReader {
     pub fn new(columns: Option<usize>, is_for_training: bool) -> Self {
-        // Tagging wants a unit to stay in the CPU's caches, and training wants few to merge. A token
-        // with its features is many times the size of a word.
-        let max_unit_tokens = match columns {
+        Self { columns, sentences: None, count: 0, unit_tokens: 512, is_for_training }
+    }
+
+    /// Tagging wants a unit to stay in the CPU's caches, and training wants few to merge. A token with
+    /// its features is many times the size of a word.
+    fn max_unit_tokens(&self) -> usize {
+        match self.columns {
             None => 1 << 11,
-            Some(_) if is_for_training => 1 << 14,
+            Some(_) if self.is_for_training => 1 << 14,
             Some(_) => 3 << 10,
-        };
-        Self { columns, sentences: None, count: 0, unit_tokens: 512, max_unit_tokens }
+        }
     }
 }
 
@@ -139,9 +142,7 @@ fn push_plain(
     if let Ok(text) = value.cast_exact::<PyString>() {
         out.push(&[prefix, key, b":", word(text)?.as_bytes()], 1.0);
     } else if let Ok(flag) = value.cast_exact::<PyBool>() {
-        if flag.is_true() {
-            out.push(&[prefix, key], 1.0);
-        }
+        out.push(&[prefix, key], flag.is_true().into());
     } else if let Ok(number) = value.cast_exact::<PyFloat>() {
         push_number(&[prefix, key], number.value(), out)?;
     } else {
@@ -192,7 +193,10 @@ impl PartReader for TokenReader {
         let Some(sentences) = &self.sentences else { return Ok(false) };
         let mut unit = match self.columns {
             Some(columns) => Sentences::Tokens(Tokens::new(columns)),
-            None => Sentences::Observed(Observations::with_capacity(self.unit_tokens)),
+            None => Sentences::Observed(Observations {
+                drops_zeros: !self.is_for_training,
+                ..Observations::with_capacity(self.unit_tokens)
+            }),
         };
         let (mut sentences, mut size) = (sentences.bind(py).clone(), 0);
         while let Some(sentence) = (size < self.unit_tokens).then(|| sentences.next()).flatten() {
@@ -225,7 +229,7 @@ impl PartReader for TokenReader {
         }
         units.extend((size > 0).then_some(unit));
         let has_more = size >= self.unit_tokens;
-        self.unit_tokens = self.max_unit_tokens.min(self.unit_tokens + self.unit_tokens / 2);
+        self.unit_tokens = self.max_unit_tokens().min(self.unit_tokens + self.unit_tokens / 2);
         Ok(has_more)
     }
 

@@ -47,11 +47,18 @@ pub struct Observations {
     pub tokens: Ragged<(u32, f32)>,
     /// Sentence `i` is the tokens from `offsets[i]` to `offsets[i + 1]`.
     pub offsets: Vec<usize>,
+    /// A value of zero adds nothing to a score. In training it still makes a feature, as in CRFsuite.
+    pub drops_zeros: bool,
 }
 
 impl Default for Observations {
     fn default() -> Self {
-        Self { names: Ragged::default(), tokens: Ragged::default(), offsets: vec![0] }
+        Self {
+            names: Ragged::default(),
+            tokens: Ragged::default(),
+            offsets: vec![0],
+            drops_zeros: false,
+        }
     }
 }
 
@@ -67,6 +74,9 @@ impl Observations {
     /// Gives the open token the attribute whose name is these parts joined.
     #[inline(always)]
     pub fn push(&mut self, name: &[&[u8]], value: f32) {
+        if value == 0.0 && self.drops_zeros {
+            return;
+        }
         self.tokens.values.push((self.names.len() as u32, value));
         for part in name.iter().filter(|part| !part.is_empty()) {
             self.names.values.extend_from_slice(part);
