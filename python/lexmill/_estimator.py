@@ -1,7 +1,6 @@
 """What every trainable model shares: its settings, its repr and its file."""
 
 import dataclasses
-import difflib
 import math
 import numbers
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from . import _model_file
 from ._job import Job
 from ._model_file import Entries, Stored
+from ._text import near_spellings
 from ._types import Path
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Estimator:
     @classmethod
     def _check_names(cls, settings: dict[str, Any], error: type[Exception]) -> None:
         for name in settings.keys() - cls._defaults().keys():
-            near = difflib.get_close_matches(name, cls._defaults(), n=1)
+            near = near_spellings(name, cls._defaults(), 1)
             remedy = f"use {near[0]}=" if near else f"it has {', '.join(cls._defaults())}"
             raise error(f"{cls.__name__} has no setting {name!r}; {cls._habits.get(name, remedy)}")
 

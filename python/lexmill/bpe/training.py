@@ -6,7 +6,6 @@ from typing import Any, TypedDict
 from .. import _native
 from .._model_file import to_json
 
-
 _DEFAULTS = {"vocab_size": 32_000, "min_frequency": 0, "max_distinct_words": 50_000_000}
 
 

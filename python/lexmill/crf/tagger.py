@@ -243,13 +243,14 @@ class Tagger(Estimator):
     def _checked(self, X: Sentences) -> Sentences:
         if isinstance(X, str):
             raise TypeError("expected a list of sentences, not a str; for raw text use tag_text")
-        is_flat = (
-            type(X) is list and X and type(X[0]) is tuple and isinstance(X[0][:1] and X[0][0], str)
-        )
-        width = self._training_columns
-        if is_flat and width > 1 and all(type(own) is tuple and len(own) == width for own in X):
+        if type(X) is list and X and all(map(self._is_token, X)):
             raise TypeError("this looks like one sentence of tokens; put it in a list of its own")
         return X
+
+    def _is_token(self, value: Any) -> bool:
+        """Whether `value` is a tuple of as many strings as the training tokens had columns."""
+        is_wide = type(value) is tuple and 1 < len(value) == self._training_columns
+        return is_wide and isinstance(value[0], str)
 
     def _labels(self, y: PartialLabels) -> _native.Labels:
         return _native.Labels(y, {label: id_ for id_, label in enumerate(self.classes_)}, False)

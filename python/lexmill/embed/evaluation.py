@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from .._job import Job
 from .._sources import read_text
 from .._types import Array, Path
 from .search import unit
-
-if TYPE_CHECKING:
-    from .keyed_vectors import KeyedVectors
+from .vector_table import VectorTable
 
 Sections = list[tuple[str, list[list[str]]]]
 
@@ -35,10 +33,10 @@ class PairScores(NamedTuple):
 class Words:
     """The first keys of some vectors. If case is ignored, the most frequent spelling counts."""
 
-    def __init__(self, vectors: "KeyedVectors", limit: int, ignores_case: bool) -> None:
+    def __init__(self, vectors: VectorTable, limit: int, ignores_case: bool) -> None:
         self.fold = str.upper if ignores_case else str
         self.vectors, self.scales = vectors.vectors[:limit], vectors._scales[:limit]
-        self.names = [self.fold(str(vectors._keys[row])) for row in range(len(self.vectors))]
+        self.names = list(map(self.fold, map(str, vectors._keys.tolist(len(self.vectors)))))
         self.rows = dict(zip(self.names[::-1], range(len(self.names))[::-1], strict=True))
 
 
@@ -94,7 +92,9 @@ def score_analogies(
     best = np.array([words.rows[name] for name in words.names])[best]
     is_allowed = (best[:, :, None] != given[:, None, :]).all(axis=2)
     answers = best[np.arange(len(best)), is_allowed.argmax(axis=1)]
-    for (result, question), is_right in zip(asked, (answers == expected[:, 0]).tolist(), strict=True):
+    for (result, question), is_right in zip(
+        asked, (answers == expected[:, 0]).tolist(), strict=True
+    ):
         result["correct" if is_right else "incorrect"].append(question)
     total = {
         verdict: [question for result in results for question in result[verdict]]

@@ -24,6 +24,7 @@ class GloVe(IterativeModel):
 
     window: int = 10
     epochs: int = 15
+    #: The learning rate at the start.
     alpha: float = 0.05
     #: A count x has the weight min(1, x / x_max) ** power.
     x_max: float = 10.0

@@ -36,8 +36,6 @@ class IterativeModel(CorpusModel):
     """After `fit`, `wv` holds the vectors and `losses` the mean loss of each epoch."""
 
     epochs: int = 5
-    #: The learning rate at the start.
-    alpha: float | None = 0.05
 
     _ranges = CorpusModel._ranges | {
         "epochs": (1, 10**6),

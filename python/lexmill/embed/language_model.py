@@ -31,6 +31,7 @@ class LanguageModel(IterativeModel):
     window: int = 5
     #: Noise words for each prediction.
     negative: int = 28
+    #: The learning rate at the start.
     alpha: float = 0.05
     min_alpha: float = 0.0001
     min_count: int = 2

@@ -1,9 +1,9 @@
 """The error for a key with no vector."""
 
-import difflib
 from typing import Any
 
 from .. import _native
+from .._text import near_spellings
 
 
 class MissingKeyError(KeyError):
@@ -26,9 +26,9 @@ class MissingKeyError(KeyError):
             return message
         if not isinstance(key, str):
             return f"{message}: the keys are words; for a row, use vectors[index]"
-        words = [str(keys[index]) for index in range(min(len(keys), self._SEARCHED))]
+        words = keys.tolist(self._SEARCHED)
         near = [word for word in words if word.lower() == key.lower()]
-        near += difflib.get_close_matches(key[:100], words, cutoff=0.7)
+        near += near_spellings(key[:100], words)
         if not near:
             return message
         return f"{message}; did you mean {', '.join(map(repr, dict.fromkeys(near)))}?"

@@ -1,21 +1,31 @@
 """Exact nearest neighbours by cosine."""
 
+import math
+
 import numpy as np
 
 from .. import _native
 from .._job import Job
 from .._types import Floats, Integers
 
+_TINY = np.finfo(np.float32).tiny
+
 
 def inverse_norms(vectors: Floats) -> Floats:
-    """1 / length, or 0 for a vector of zeros."""
-    norms = np.sqrt(np.einsum("...i,...i", vectors, vectors))
-    inverses: Floats = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    """1 / length. It is finite for a vector of zeros, which so stays zeros when scaled."""
+    inverses: Floats = 1 / np.sqrt(np.einsum("...i,...i", vectors, vectors) + _TINY)
     return inverses
 
 
 def unit(vectors: Floats) -> Floats:
+    if vectors.ndim == 1:
+        return vectors / (math.sqrt(vectors.dot(vectors)) or 1)
     return vectors * inverse_norms(vectors)[..., None]
+
+
+def cosine(first: Floats, second: Floats) -> float:
+    lengths = math.sqrt(first.dot(first)) * math.sqrt(second.dot(second))
+    return float(first.dot(second)) / (lengths or 1)
 
 
 def nearest(
@@ -34,7 +44,9 @@ def nearest(
         raise ValueError(f"topn must be at least 1, not {count}")
     spare = 0 if excluded is None else excluded.shape[1]
     wanted = min(count + spare, len(candidates))
-    rows, cosines = _native.nearest(np.ascontiguousarray(queries), None, candidates, scales, wanted, job)
+    rows, cosines = _native.nearest(
+        np.ascontiguousarray(queries), None, candidates, scales, wanted, job
+    )
     if excluded is None:
         return rows, cosines
     is_excluded = (rows[:, :, None] == excluded[:, None, :]).any(axis=2)

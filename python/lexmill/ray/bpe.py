@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._job import Job
 from .._types import Path, Source
-from ..bpe.tokenizer import Options, Tokenizer
+from ..bpe.encoding import Options
+from ..bpe.tokenizer import Tokenizer
 from ..bpe.training import TrainSettings, new_trainer, string_list
 from ..embed.reading import Counts
 from .cluster import Cluster, Shard, shards

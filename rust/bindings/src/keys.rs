@@ -78,11 +78,12 @@ impl Keys {
     fn __reduce__<'py>(
         this: &Bound<'py, Self>,
     ) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyList>,))> {
-        Ok((this.get_type(), (this.get().tolist(this.py())?,)))
+        Ok((this.get_type(), (this.get().tolist(this.py(), usize::MAX)?,)))
     }
 
-    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        let keys = (0..self.lexicon.len()).map(|index| self.__getitem__(py, index));
+    #[pyo3(signature = (limit=usize::MAX))]
+    fn tolist<'py>(&self, py: Python<'py>, limit: usize) -> PyResult<Bound<'py, PyList>> {
+        let keys = (0..self.lexicon.len().min(limit)).map(|index| self.__getitem__(py, index));
         PyList::new(py, keys.collect::<PyResult<Vec<_>>>()?)
     }
 

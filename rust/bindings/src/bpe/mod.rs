@@ -13,7 +13,7 @@ use lexmill::runtime::model_file::ModelFile;
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyString};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyString};
 
 use crate::arrays::{self, Matrix, RaggedIn, RaggedOut, Vector, matrix};
 use crate::error::{Result, carried, settings, value_error};
@@ -130,8 +130,15 @@ impl Tokenizer {
     }
 
     /// The token as the vocabulary spells it, or None.
-    fn id_to_token(&self, id: i64) -> Option<String> {
-        Some(self.engine().id_to_token(id.try_into().ok()?)?.into())
+    fn id_to_token<'py>(&self, py: Python<'py>, id: i64) -> Option<Bound<'py, PyString>> {
+        Some(PyString::new(py, &self.engine().id_to_token(id.try_into().ok()?)?))
+    }
+
+    /// Every token and its id.
+    fn get_vocab<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let engine = self.engine();
+        let ids = 0..engine.vocab_size() as u32;
+        ids.filter_map(|id| Some((engine.id_to_token(id)?, id))).into_py_dict(py)
     }
 
     #[staticmethod]

@@ -123,6 +123,13 @@ impl Joins {
         bounds[0] = piece.start as u32;
         loop {
             // Runs of one width are the rule, and a predicted branch does not wait for the byte.
+            while let Some(&[0xe0..0xf0, a, b, c, d]) = text[..piece.end].get(at..at + 5)
+                && c >= 0x80
+            {
+                at += 3;
+                bounds[count] = at as u32;
+                count += usize::from(!can_join(&[a, b, c, d], 2));
+            }
             if text[at] & 0xf0 == 0xe0 {
                 at += 3
             } else if text[at] & 0xe0 == 0xc0 {

@@ -31,8 +31,14 @@ fn vector_ends(level: Level, family: &Family, text: &str) -> Vec<usize> {
 #[test]
 fn the_leads_of_letters_start_nothing_else() {
     for char in '\u{80}'..=char::MAX {
-        let lead = char.encode_utf8(&mut [0; 4]).as_bytes()[0];
-        if vector::LETTER_LEADS.iter().any(|&(first, last)| (first..=last).contains(&lead)) {
+        let mut bytes = [0; 4];
+        char.encode_utf8(&mut bytes);
+        let fits = |ranges: &[(u8, u8)]| {
+            ranges.iter().zip(bytes).all(|(&(first, last), byte)| (first..=last).contains(&byte))
+        };
+        if vector::LETTER_LEADS.chunks(1).any(fits)
+            || vector::LETTER_TRIPLES.iter().any(|own| fits(own))
+        {
             assert!(Classes::get().of(char.into()) & classes::LETTER != 0, "{char:?}");
         }
     }
@@ -41,7 +47,7 @@ fn the_leads_of_letters_start_nothing_else() {
 fn awkward_text() -> impl Strategy<Value = String> {
     let common = [
         " ", " ", "\n", "\r\n", "\t", "a", "Z", "7", ".", "/", "'", "'s", "'LL", "'re", "'ſ", "é",
-        "Ж", "的", "—", "😀",
+        "Ж", "的", "の", "—", "😀",
     ];
     let rare = ["\u{a0}", "\u{3000}", "\u{301}", "中", "ʰ", "٣", "ǅ", "\0", "𝐀", "\u{1c}"];
     let part = prop_oneof![

@@ -12,9 +12,16 @@ use super::family::{Family, Style};
 use super::{Bounds, scalar};
 
 const BLOCK: usize = 64;
-/// Ranges of first bytes that only letters have: most of Latin, Cyrillic, Han and Hangul.
+/// Ranges of the first bytes of characters that are all letters: much of Latin, Cyrillic, Han and Hangul.
 pub(super) const LETTER_LEADS: [(u8, u8); 4] =
     [(0xc4, 0xca), (0xd0, 0xd1), (0xe5, 0xe9), (0xeb, 0xec)];
+/// More letters, by the ranges of their three bytes: kana, and the rest of Han.
+pub(super) const LETTER_TRIPLES: [[(u8, u8); 3]; 4] = [
+    [(0xe3, 0xe3), (0x81, 0x83), (0x81, 0x96)],
+    [(0xe3, 0xe3), (0x81, 0x83), (0xa1, 0xba)],
+    [(0xe3, 0xe3), (0x81, 0x81), (0x97, 0xbf)],
+    [(0xe4, 0xe4), (0xb8, 0xbf), (0x80, 0xbf)],
+];
 
 /// Adds piece ends to `bounds`, from its last one on, until it is full or reaches `end`.
 /// `padded` must go on for a block past `end`.
@@ -115,6 +122,15 @@ impl Masks {
             let mut letters = 0;
             for (first, last) in LETTER_LEADS {
                 letters |= among!(bytes, first, last);
+            }
+            if bytes.simd_ge(0xe3).any_true() {
+                for ranges in LETTER_TRIPLES {
+                    let mut all = u64::MAX;
+                    for (index, (first, last)) in ranges.into_iter().enumerate() {
+                        all &= among!(bytes, first, last) >> index;
+                    }
+                    letters |= all;
+                }
             }
             // o200k needs to know their case too.
             letters &= if style == Style::O200k { 0 } else { leads };
