@@ -36,7 +36,9 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, d
     runs: dict[str, list[Any]] = {n: [] for n in case.contenders if re.search(options.only, n)}
     for _ in range(min(case.repeats, options.repeats)):
         for name, results in runs.items():
-            if not results or (all(results) and sum(r["seconds"] for r in results) < ENOUGH_SECONDS):
+            if not results or (
+                all(results) and sum(r["seconds"] for r in results) < ENOUGH_SECONDS
+            ):
                 python = options.fast_python if name.startswith(FAST_PEERS) else sys.executable
                 results.append(run_once(python, suite, case, name))
     return {
@@ -47,7 +49,13 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, d
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+    scale, unit = next(own for own in ((1, "s"), (1e-3, "ms"), (0, "µs")) if seconds >= own[0])
+    return f"{float(f'{seconds / (scale or 1e-6):.3g}'):g} {unit}"
+
+
+def ratio(value: float) -> str:
+    """Rounded down, so that it never claims more than was measured."""
+    return f"{math.floor(10 * value) / 10}x"
 
 
 def row(case: Case, results: dict[str, dict[str, Any]]) -> str:
@@ -56,16 +64,16 @@ def row(case: Case, results: dict[str, dict[str, Any]]) -> str:
     peers = {name: result for name, result in results.items() if name != "lexmill"}
     name = min(peers, key=lambda name: peers[name]["seconds"], default="")
     pair = [result for result in (own, peers.get(name)) if result]
-    ratio = ""
+    verdict = ""
     if own and peers:
         value = peers[name]["seconds"] / own["seconds"]
-        ratio = f"**{math.floor(10 * value) / 10}x**" + (" (short)" if value < (case.target or 0) else "")
+        verdict = f"**{ratio(value)}**" + (" (short)" if value < (case.target or 0) else "")
     lightest = min((peer["megabytes"] for peer in peers.values()), default=None)
     cells = [
         case.name,
         duration(own["seconds"]) if own else "",
         f"{name}: {duration(peers[name]['seconds'])}" if peers else "",
-        ratio,
+        verdict,
         f"{case.target:g}x" if case.target else "",
         " / ".join(f"{size:.0f}" for size in (own and own["megabytes"], lightest) if size),
         " / ".join(dict.fromkeys(result["quality"] for result in pair)),
