@@ -69,6 +69,12 @@ def test_long_runs(name):
     assert_same(name, [unit * size for unit in ("a", "^", " ", "\n", "中", "ab")] + noise, False)
 
 
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "llama2"])
+def test_pieces_around_the_lengths_of_the_caches_keys(name):
+    runs = [unit * size for unit in ("\0", "e", "é", "的", " ") for size in range(1, 36)]
+    assert_same(name, [*runs, " ".join(runs), "\n".join(runs[::-1]), *runs], False)
+
+
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "gpt-oss", "deepseek", "llama2", "clip"])
 @pytest.mark.parametrize("unit", ["a", "^", " ", "7"])
 def test_ten_million_of_one_character(name, unit):

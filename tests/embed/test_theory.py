@@ -148,10 +148,16 @@ def test_the_language_models_probabilities_and_samples():
     scored = model.log_probs([["fruit1"], [], sentence])
     assert scored.lengths.tolist() == [2, 1, 6]
     np.testing.assert_allclose(scored[2], np.array(stepwise)[range(6), rows], atol=1e-4)
-    drawn = [model.sample("metal1 metal2", 3, seed=seed) for seed in range(30)]
+    drawn = [model.sample("metal1 metal2", 3, seed=seed) for seed in range(300)]
     assert drawn[0] == model.sample("metal1 metal2", 3, seed=0)
     assert len(set(map(tuple, drawn))) > 10
-    assert np.mean([word.startswith("metal") for own in drawn for word in own]) > 0.7
+    # Four words in five are of another topic, and sampling follows the model's own probabilities.
+    is_metal = [word.startswith("metal") for word in model.wv]
+    on_topic = np.exp(stepwise[2])[is_metal].sum()
+    assert on_topic > 0.75
+    assert np.mean(["metal" in "".join(own[:1]) for own in drawn]) == pytest.approx(
+        on_topic, abs=0.06
+    )
 
 
 @pytest.mark.parametrize(

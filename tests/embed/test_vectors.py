@@ -58,6 +58,7 @@ def test_queries(wv):
         ("similarity", ["fruit1", "metal1"]),
         ("n_similarity", [words[:2], words[3:]]),
         ("get_mean_vector", [words]),
+        ("get_mean_vector", [words[3:], [2, -1]]),
         ("get_mean_vector", [words, [1, 2, 3, -1, 1], False, True]),
         ("most_similar", ["fruit1", None, None]),
     ]:
@@ -65,6 +66,7 @@ def test_queries(wv):
             getattr(wv, method)(*args), getattr(theirs, method)(*args), atol=1e-5
         )
     assert wv.doesnt_match(words) == "metal1"
+    assert_same_ranking(wv.most_similar("fruit1", 3), theirs.most_similar("fruit1", topn=3))
 
 
 def test_batches_equal_single_queries(noise):

@@ -1,5 +1,6 @@
 """On a real Ray cluster, on loopback."""
 
+import numpy as np
 import pytest
 import ray
 
@@ -29,7 +30,11 @@ def test_vectors(method, corpus):
     model = lexmill.ray.fit(method(vector_size=20), corpus, workers=3)
     assert samples.purity(model.wv) > 0.95
     assert model.wv.counts.tolist() == method(epochs=1).fit(corpus).wv.counts.tolist()
-    assert model.traffic_[0] >= 3 * (model.wv.vectors.nbytes + model.output_vectors.nbytes)
+    # Each worker first gets the whole model. After that only changed rows move, with their numbers.
+    size = model.wv.vectors.nbytes + model.output_vectors.nbytes
+    assert len(model.traffic_) == 24 * model.epochs
+    assert model.traffic_[0] >= 3 * size
+    assert 0 < np.mean(model.traffic_[1:]) < model.traffic_[0]
 
 
 def test_a_killed_worker_leaves_a_checkpoint_to_resume_from(corpus, tmp_path, monkeypatch):

@@ -1,7 +1,9 @@
 """The reader that all trainers share, and `Ragged`."""
 
 import bz2
+import functools
 import gzip
+import itertools
 import json
 import lzma
 import pickle
@@ -28,6 +30,7 @@ def counts(path, **options):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("\n", "\r\n\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.rstrip().encode(),
         *(lambda text, own=own: own.compress(text.encode()) for own in (gzip, bz2, lzma)),
     ],
@@ -53,6 +56,22 @@ def test_a_bad_file_names_its_cause(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         counts(tmp_path / name)
+
+
+def test_a_lone_cr_ends_a_line_only_in_a_file_with_no_other_line_end(tmp_path):
+    tok, lines = Tokenizer.train([TEXT], vocab_size=260), [f"line {n}" for n in range(20_000)]
+    for documents in ([f"{line}\r" for line in lines], [f"a\r{line}\n" for line in lines]):
+        (tmp_path / "a.txt").write_bytes("".join(documents).encode())
+        assert tok.decode_batch(tok.encode_files(tmp_path / "a.txt", tmp_path / "ids")) == documents
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_too_many_distinct_words_end_an_endless_stream(threads):
+    spelt = str.maketrans("0123456789", "abcdefghij")
+    settings = {"max_distinct_words": 5000, "threads": threads}
+    for train in (functools.partial(Tokenizer.train, **settings), Word2Vec(**settings).fit):
+        with pytest.raises(ValueError, match="more than 5000 distinct words"):
+            train(f"{number} word".translate(spelt) for number in itertools.count())
 
 
 def test_a_named_encoding_and_a_list_of_paths(tmp_path):
