@@ -85,7 +85,12 @@ def fit(library: str, task: str, settings: dict[str, Any], keep: bool = False) -
 
 def fit_preset(task: str) -> Trial:
     data, model = read(task, "train"), new_model("lexmill", templates=task)
-    return lambda: model.fit(*data), lambda _: score(task, model.predict(read(task, "test")[0]))
+
+    def judge(_: object) -> str:
+        (SCRATCH / f"{task}.preset.pickle").write_bytes(pickle.dumps(model))
+        return score(task, model.predict(read(task, "test")[0]))
+
+    return lambda: model.fit(*data), judge
 
 
 def fit_treebank(with_vectors: bool) -> Trial:
@@ -102,7 +107,7 @@ def tag(library: str, task: str, form: str) -> Trial:
     sentences = read(task, "test")[0]
     judge = functools.partial(score, task)
     if form == "words" and library == "lexmill":
-        preset = pickle.loads(pickle.dumps(fit_preset(task)[0]()))
+        preset = pickle.loads((SCRATCH / f"{task}.preset.pickle").read_bytes())
         return lambda: preset.predict(sentences), judge
     model = pickle.loads((SCRATCH / f"{task}.{library}.pickle").read_bytes())
     # Both open their model before the clock starts. The peer's is python-crfsuite's own.

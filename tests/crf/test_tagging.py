@@ -207,3 +207,34 @@ def test_plain_labels_known_words_and_the_table(tmp_path):
     assert len(scores.plot_confusion(path=tmp_path / "confusion.png").texts) == 4
     with pytest.raises(ValueError, match="sentence 1"):
         evaluate_tags([["a"], ["a"]], [["a"], []])
+
+
+@pytest.mark.parametrize(
+    "templates",
+    [
+        [
+            "ner",
+            "edge:shape[0]",
+            "rare:suffix2[0]",
+            "|".join(f"lower[{at}]" for at in range(-6, 6)),
+        ],
+        ["U0:%x[-1,0]", "U0:%x[1,0]", "U1:%x[0,0]/%x[1,0]", "B"],
+    ],
+    ids=["keys that fit in the index and ones that do not", "CRF++ templates that share names"],
+)
+def test_tagging_by_index_scores_as_training_does_by_name(templates, simd):
+    sentences, labels = samples.tagged(60)
+    model = CRF(templates=templates, rare_count=2, c2=0.5, max_iterations=5).fit(sentences, labels)
+    unseen = samples.tagged(400, seed=1)[0]
+    model.set_params(scheme=None)
+    for sentence, found in zip(unseen[::20], model.predict_proba(unseen)[::20], strict=True):
+        states = np.zeros((len(sentence), len(model.classes_)))
+        edges = np.tile(model._engine.transitions(), (len(sentence), 1, 1))
+        for at, attributes in enumerate(model._engine.evidence([sentence])):
+            for before, label, weight in (own for _, _, all_ in attributes for own in all_):
+                (states[at] if before is None else edges[at, before])[label] += weight
+        forward = states[0]
+        for at in range(1, len(sentence)):
+            forward = np.logaddexp.reduce(forward[:, None] + edges[at], axis=0) + states[at]
+        expected = np.exp(forward - np.logaddexp.reduce(forward))
+        np.testing.assert_allclose(found[-1], expected, atol=1e-5)

@@ -2,6 +2,7 @@
 //!
 //! Python hands over an iterable of parts. A part is one of the classes here, or any iterable.
 
+mod features;
 mod sentences;
 mod strings;
 mod tokens;

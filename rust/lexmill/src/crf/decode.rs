@@ -96,7 +96,7 @@ impl Decoder {
         let weights =
             Weights { values: &self.tagger.weights, scale: 1.0, transitions: &self.transitions };
         let tag = |(): &mut (), (first, sentences): (usize, Sentences)| {
-            let features = self.tagger.compile(sentences)?;
+            let features = self.tagger.compile_with_weights(sentences)?;
             let request = Request { query, constraints: &self.constraints, fixed, first };
             let tagged = request.answer(&features, weights)?;
             job.advance(features.sentences()).map(|()| tagged)

@@ -78,7 +78,7 @@ impl Observations {
             return;
         }
         self.tokens.values.push((self.names.len() as u32, value));
-        for part in name.iter().filter(|part| !part.is_empty()) {
+        for part in name {
             self.names.values.extend_from_slice(part);
         }
         self.names.end_row();

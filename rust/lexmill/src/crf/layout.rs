@@ -12,13 +12,16 @@ use crate::runtime::model_file::{ModelFile, ModelWriter};
 use crate::runtime::{Buffer, Result, ensure};
 
 pub const MAX_LABELS: usize = 4096;
-const DENSE: u32 = u32::MAX;
+pub const DENSE: u32 = u32::MAX;
+
+/// A row's first slot, and its length or `DENSE`.
+pub type Place = [u32; 2];
 
 #[derive(Clone)]
 pub struct Layout {
     pub labels: usize,
     pub stride: usize,
-    /// For each attribute its first slot, and its length or `DENSE`.
+    /// A `Place` for each attribute.
     rows: Buffer<u32>,
     /// For each sparse slot.
     outcomes: Buffer<u32>,
@@ -82,16 +85,21 @@ impl Layout {
         self.rows.len() / 2
     }
 
-    /// A function from an attribute to its row, with no branch. An unknown attribute's is empty.
+    /// An unknown attribute's is that of an empty row.
     #[inline]
-    fn row_finder<'a>(&'a self) -> impl Fn(u32) -> Row<'a> + Copy {
-        let (rows, outcomes) = (self.rows.as_chunks().0, &*self.outcomes);
+    pub fn place(&self, attribute: u32) -> Place {
+        *self.rows.as_chunks().0.get(attribute as usize).unwrap_or(&[0, 0])
+    }
+
+    /// A function from a place to its row, with no branch that is hard to predict.
+    #[inline]
+    pub fn row_finder<'a>(&'a self) -> impl Fn(Place) -> Row<'a> + Copy {
+        let outcomes = &*self.outcomes;
         let sparse_start = self.size - outcomes.len();
-        move |attribute| {
-            let &[start, len] = rows.get(attribute as usize).unwrap_or(&[0, 0]);
+        move |[start, len]| {
             let (first, is_dense) = ((start as usize).saturating_sub(sparse_start), len == DENSE);
             let len = select_unpredictable(is_dense, 0, len as usize);
-            Row { start, is_dense, outcomes: &outcomes[first..first + len] }
+            Row { start, is_dense, outcomes: outcomes.get(first..first + len).unwrap_or_default() }
         }
     }
 
@@ -104,7 +112,7 @@ impl Layout {
                 prefetch(places.as_ptr().wrapping_add(places.len().min(attribute as usize)));
             }
             rows.extend(batch.iter().map(|&attribute| {
-                let row = row_of(attribute);
+                let row = row_of(*places.get(attribute as usize).unwrap_or(&[0, 0]));
                 prefetch(row.outcomes.as_ptr());
                 row
             }));
@@ -114,13 +122,13 @@ impl Layout {
 
     /// Each of an attribute's outcomes, with its slot.
     pub fn slots(&self, attribute: u32) -> impl Iterator<Item = (u32, usize)> + Clone {
-        let Row { start, is_dense, outcomes } = self.row_finder()(attribute);
+        let Row { start, is_dense, outcomes } = self.row_finder()(self.place(attribute));
         let dense = 0..if is_dense { self.labels as u32 } else { 0 };
         dense.chain(outcomes.iter().copied()).zip(start as usize..)
     }
 
     pub fn slot(&self, attribute: u32, outcome: u32) -> Option<usize> {
-        let Row { start, is_dense, outcomes } = self.row_finder()(attribute);
+        let Row { start, is_dense, outcomes } = self.row_finder()(self.place(attribute));
         let index =
             if is_dense { outcome as usize } else { outcomes.binary_search(&outcome).ok()? };
         Some(start as usize + index)

@@ -11,6 +11,7 @@ mod hmm;
 mod input;
 mod lattice;
 mod layout;
+mod summed;
 mod tagger;
 mod templates;
 mod train;

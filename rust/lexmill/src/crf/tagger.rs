@@ -7,7 +7,7 @@ use super::hmm;
 use super::input::{Observations, Sentences};
 use super::lattice::stride;
 use super::layout::Layout;
-use super::templates::{Resources, TemplateOptions, Templates};
+use super::templates::{Index, Resources, TemplateOptions, Templates};
 use crate::runtime::model_file::{ModelFile, ModelWriter};
 use crate::runtime::{Buffer, Lexicon, Ragged, Result, ensure, invalid};
 
@@ -24,7 +24,9 @@ impl Extractor {
     pub fn observe(&self, sentences: Sentences, attributes: &Lexicon) -> Result<Observations> {
         match (self, sentences) {
             (Self::Given, Sentences::Observed(observations)) => Ok(observations),
-            (Self::Templates(templates), Sentences::Tokens(tokens)) => templates.extract(&tokens),
+            (Self::Templates(templates), Sentences::Tokens(tokens)) => {
+                Ok(templates.extract(&tokens)?.observations(None))
+            }
             (Self::Hmm, Sentences::Tokens(tokens)) => Ok(hmm::observe(&tokens, attributes)),
             _ => Err(invalid!("the tagger was trained on another kind of token")),
         }
@@ -37,6 +39,8 @@ pub struct Tagger {
     pub(super) attributes: Lexicon,
     pub(super) layout: Layout,
     pub(super) weights: Buffer<f32>,
+    /// Only a tagger that was trained with templates has one. Without it, names are looked up.
+    pub(super) index: Option<Index>,
 }
 
 pub struct Feature {
@@ -48,6 +52,7 @@ pub struct Feature {
 }
 
 #[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 struct Settings {
     labels: usize,
     is_hmm: bool,
@@ -77,23 +82,32 @@ impl Tagger {
                 weights[layout.slot(attribute, outcome).expect("laid out above")] = weight;
             }
         }
-        Ok(Self { extractor, attributes, layout, weights: weights.into() })
+        let index = match &extractor {
+            Extractor::Templates(templates) => Some(Index::new(templates, &attributes, &layout)),
+            Extractor::Given | Extractor::Hmm => None,
+        };
+        Ok(Self { extractor, attributes, layout, weights: weights.into(), index })
     }
 
     /// A tagger with these weights, and only the features whose weights are not zero.
     pub(super) fn pruned(&self, weights: &[f32]) -> Result<Self> {
-        let mut attributes = Lexicon::with_capacity(self.attributes.len());
-        let mut rows = Ragged::default();
+        let (mut names, mut rows) = (Vec::new(), Ragged::default());
         for (attribute, name) in (0..).zip(self.attributes.iter()) {
             let row = self.layout.slots(attribute).map(|(outcome, slot)| (outcome, weights[slot]));
             rows.values.extend(row.filter(|entry| entry.1 != 0.0));
             if rows.values.len() > rows.offsets[rows.len()] {
-                attributes.push(name);
+                names.push(name);
                 rows.end_row();
             }
         }
         let transitions = &weights[self.layout.transitions()];
-        Self::new(self.extractor.clone(), attributes, &rows, self.labels(), transitions)
+        Self::new(
+            self.extractor.clone(),
+            names.into_iter().collect(),
+            &rows,
+            self.labels(),
+            transitions,
+        )
     }
 
     pub fn labels(&self) -> usize {
@@ -116,8 +130,17 @@ impl Tagger {
     /// The sentences' attributes, and this tagger's number for each of their names.
     pub fn observe(&self, sentences: Sentences) -> Result<(Observations, Vec<u32>)> {
         let observations = self.extractor.observe(sentences, &self.attributes)?;
-        let found = self.attributes.find_all(observations.names.rows());
-        Ok((observations, found.into_iter().map(|id| id.unwrap_or(u32::MAX)).collect()))
+        let attributes = self.numbers(&observations.names);
+        Ok((observations, attributes))
+    }
+
+    /// `u32::MAX` for a name that this tagger lacks.
+    pub(super) fn numbers(&self, names: &Ragged<u8>) -> Vec<u32> {
+        self.attributes
+            .find_all(names.rows())
+            .into_iter()
+            .map(|id| id.unwrap_or(u32::MAX))
+            .collect()
     }
 
     pub(super) fn compile(&self, sentences: Sentences) -> Result<Features> {
@@ -160,6 +183,9 @@ impl Tagger {
         }
         self.attributes.write("attributes", writer);
         self.layout.write(writer);
+        if let Some(index) = &self.index {
+            index.write(writer);
+        }
         writer.vector("weights", &self.weights);
     }
 
@@ -179,6 +205,13 @@ impl Tagger {
             "the file is damaged: a weight is not a number"
         );
         let layout = Layout::read(file, labels, weights.len())?;
-        Ok(Self { extractor, attributes: Lexicon::read("attributes", file)?, layout, weights })
+        let index = file.has("index.slots").then(|| Index::read(file)).transpose()?;
+        Ok(Self {
+            extractor,
+            attributes: Lexicon::read("attributes", file)?,
+            layout,
+            weights,
+            index,
+        })
     }
 }

@@ -98,11 +98,20 @@ impl Lexicon {
         const UNSURE: u32 = u32::MAX;
         let (slots, offsets, bytes) = (&*self.slots, &*self.offsets, &*self.bytes);
         let home = |tag: u64| tag as usize & (slots.len() - 1);
-        let tags: Vec<u64> = entries.clone().map(Self::tag).collect();
-        let mut found = Vec::with_capacity(tags.len());
-        for tags in tags.chunks(BATCH) {
+        let prefetched = |entry| {
+            let tag = Self::tag(entry);
+            prefetch(&slots[home(tag)]);
+            tag
+        };
+        let mut ahead = entries.clone().map(prefetched);
+        let (mut found, mut tags) = (Vec::with_capacity(entries.size_hint().0), [0; BATCH]);
+        loop {
             // Each load depends on the one before: the slot, the offset, then the bytes.
-            tags.iter().for_each(|&tag| prefetch(&slots[home(tag)]));
+            let mut count = 0;
+            for tag in ahead.by_ref().take(BATCH) {
+                (tags[count], count) = (tag, count + 1);
+            }
+            let tags = &tags[..count];
             let mut guesses = [0; BATCH];
             for (guess, &tag) in guesses.iter_mut().zip(tags) {
                 let [first, second] = [slots[home(tag)], slots[home(tag + 1)]];
@@ -128,8 +137,10 @@ impl Lexicon {
                 }
                 _ => self.probe(entry, tag).ok(),
             }));
+            if count < BATCH {
+                return found;
+            }
         }
-        found
     }
 
     /// The id of `entry`, which is added if it is new.

@@ -177,6 +177,10 @@ impl ModelFile {
         self.data_start + info.data_offsets.0..self.data_start + info.data_offsets.1
     }
 
+    pub fn has(&self, array: &str) -> bool {
+        self.header.info(array).is_some()
+    }
+
     pub fn array<T: Element>(&self, name: &str) -> Result<Buffer<T>> {
         let info =
             self.header.info(name).filter(|info| info.dtype == T::DTYPE).ok_or_else(|| {

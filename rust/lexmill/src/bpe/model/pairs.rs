@@ -204,8 +204,8 @@ impl Pairs {
 
     /// Every entry must be of two real ids, with a rank that leads to a third.
     pub fn read(file: &ModelFile, tokens: usize, merges: usize) -> Result<Self> {
-        let has_shift = file.layout().any(|(name, ..)| name == "pairs.id_shift");
-        let shift = has_shift.then(|| file.array::<u32>("pairs.id_shift")).transpose()?;
+        let shift =
+            file.has("pairs.id_shift").then(|| file.array::<u32>("pairs.id_shift")).transpose()?;
         let pairs = Self {
             buckets: file.array("pairs.buckets")?,
             slots: file.array("pairs.slots")?,

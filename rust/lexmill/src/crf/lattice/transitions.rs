@@ -85,7 +85,7 @@ impl Transitions {
     /// Lets Viterbi pass over labels that cannot win. It takes labels³ steps, so it is for a matrix
     /// that will be used a good deal.
     pub fn enable_pruning(&mut self) {
-        if self.labels > MAX_LANES && self.count == 1 {
+        if self.labels > 2 * MAX_LANES && self.count == 1 {
             dispatch!(simd => self.find_slack(simd));
         }
     }

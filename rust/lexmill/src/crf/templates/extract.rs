@@ -10,11 +10,11 @@ use foldhash::HashMap;
 
 use super::syntax::{Template, Term};
 use super::views::{OUTSIDE, View, push_lower};
-use super::{SEPARATOR, Templates};
+use super::{Index, SEPARATOR, Templates};
 use crate::crf::input::{Observations, Tokens};
 use crate::runtime::input::Texts;
 use crate::runtime::memory::extend_short;
-use crate::runtime::{Lexicon, Ragged, Result, WordMap, ensure};
+use crate::runtime::{Ragged, Result, WordMap, ensure};
 
 const ABSENT: u32 = u32::MAX;
 
@@ -45,26 +45,28 @@ impl Column {
 }
 
 /// One view of one column.
-struct Values {
+pub(super) struct Values {
     /// The margins' come first.
-    distinct: Ragged<u8>,
+    pub(super) distinct: Ragged<u8>,
     /// For each place, an index into `distinct`, or `ABSENT`.
-    ids: Vec<u32>,
+    pub(super) ids: Vec<u32>,
 }
 
-struct Extraction<'a> {
-    templates: &'a Templates,
+pub struct Extraction<'a> {
+    pub(super) templates: &'a Templates,
     tokens: &'a Tokens,
     /// The width of a margin.
     reach: usize,
     /// For each token.
-    places: Vec<usize>,
+    pub(super) places: Vec<usize>,
     columns: Vec<Option<Column>>,
-    views: Vec<((View, usize), Values)>,
+    pub(super) views: Vec<((View, usize), Values)>,
+    /// For each distinct word, if a template asks.
+    is_rare: Vec<bool>,
 }
 
 impl Templates {
-    pub(in crate::crf) fn extract(&self, tokens: &Tokens) -> Result<Observations> {
+    pub(in crate::crf) fn extract<'a>(&'a self, tokens: &'a Tokens) -> Result<Extraction<'a>> {
         ensure!(tokens.columns >= self.columns(), "the templates need {} columns", self.columns());
         let reach = self.terms().map(|term| term.offset.unsigned_abs()).max().unwrap_or(0);
         let sentences = tokens.offsets.windows(2).enumerate();
@@ -77,10 +79,21 @@ impl Templates {
         let columns = (0..self.columns())
             .map(|column| is_used(column).then(|| Column::new(tokens, column)))
             .collect();
-        let mut extraction =
-            Extraction { templates: self, tokens, reach, places, columns, views: Vec::new() };
+        let mut extraction = Extraction {
+            templates: self,
+            tokens,
+            reach,
+            places,
+            columns,
+            views: Vec::new(),
+            is_rare: Vec::new(),
+        };
         self.terms().for_each(|term| extraction.add_view(term));
-        Ok(extraction.observations())
+        if self.templates.iter().any(|template| template.is_rare) {
+            let is_rare = |word: &str| self.resources.frequent.find(word.as_bytes()).is_none();
+            extraction.is_rare = extraction.column(0).cells.iter().map(is_rare).collect();
+        }
+        Ok(extraction)
     }
 }
 
@@ -91,6 +104,12 @@ impl Extraction<'_> {
 
     fn values(&self, term: &Term) -> Option<&Values> {
         self.views.iter().find(|view| view.0 == (term.view, term.column)).map(|view| &view.1)
+    }
+
+    /// Only if a template asks.
+    #[inline]
+    pub(super) fn is_rare(&self, token: usize) -> bool {
+        self.is_rare[self.column(0).ids[token] as usize]
     }
 
     fn add_view(&mut self, term: &Term) {
@@ -161,13 +180,7 @@ impl Extraction<'_> {
     }
 
     /// Appends, for each token, the index of the name of the template's attribute, or `ABSENT`.
-    fn apply(
-        &self,
-        template: &Template,
-        rare: &[bool],
-        names: &mut Ragged<u8>,
-        out: &mut Vec<u32>,
-    ) {
+    fn apply(&self, template: &Template, names: &mut Ragged<u8>, out: &mut Vec<u32>) {
         let terms: Vec<(&Term, &Values)> =
             template.terms.iter().filter_map(|term| Some((term, self.values(term)?))).collect();
         let (start, mut distinct) = (out.len(), 1);
@@ -183,10 +196,9 @@ impl Extraction<'_> {
             distinct = join(ids, distinct, self.ids_of(term, values), values.distinct.len());
         }
         if template.is_rare {
-            let words = &self.column(0).ids;
-            ids.iter_mut()
-                .zip(words)
-                .for_each(|(id, &word)| *id |= ABSENT * u32::from(!rare[word as usize]));
+            for (token, id) in ids.iter_mut().enumerate() {
+                *id |= ABSENT * u32::from(!self.is_rare(token));
+            }
         }
         // New numbers come unpredictably, so they are only noted here, with no branch.
         let (mut name_of, mut firsts) = (vec![ABSENT; distinct + 1], vec![0; ids.len() + 1]);
@@ -213,19 +225,19 @@ impl Extraction<'_> {
         }
     }
 
-    fn observations(&self) -> Observations {
+    /// The attributes of each token, but for those that `index` covers.
+    pub fn observations(&self, index: Option<&Index>) -> Observations {
         let (count, resources) = (self.places.len(), &self.templates.resources);
         let mut out = Observations { offsets: self.tokens.offsets.clone(), ..Default::default() };
-        let (dense, sparse): (Vec<_>, Vec<_>) =
-            self.templates.templates.iter().partition(|template| template.is_vector());
-        let is_rare = |word: &str| Lexicon::find(&resources.frequent, word.as_bytes()).is_none();
-        let asks_rare = sparse.iter().any(|template| template.is_rare);
-        let rare: Vec<bool> =
-            self.column(0).cells.iter().filter(|_| asks_rare).map(is_rare).collect();
+        let wanted =
+            self.templates.templates.iter().filter(|template| {
+                index.is_none_or(|index| !index.covers(self.templates, template))
+            });
+        let (dense, sparse): (Vec<_>, Vec<_>) = wanted.partition(|template| template.is_vector());
         let mut names = Vec::with_capacity(count * sparse.len());
         out.names.values.reserve(4 * count * sparse.len());
         out.names.offsets.reserve(count * sparse.len() / 2);
-        sparse.iter().for_each(|template| self.apply(template, &rare, &mut out.names, &mut names));
+        sparse.iter().for_each(|template| self.apply(template, &mut out.names, &mut names));
 
         let vectors: Vec<_> =
             dense.iter().map(|template| self.vectors(template, &mut out.names)).collect();

@@ -1,6 +1,8 @@
 //! Feature templates: rules that give each token its attributes.
 
 mod extract;
+mod index;
+mod keys;
 mod presets;
 mod resources;
 mod syntax;
@@ -8,6 +10,8 @@ mod views;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use index::Index;
+pub(super) use keys::Keys;
 pub use presets::preset;
 pub use resources::Resources;
 

@@ -28,6 +28,11 @@ pub struct Template {
 }
 
 impl Template {
+    /// Whether it gives a token at most one attribute, which scores that token's labels alone.
+    pub fn is_plain(&self) -> bool {
+        !self.is_edge && !self.is_vector()
+    }
+
     pub fn is_vector(&self) -> bool {
         self.terms.iter().any(|term| term.view == View::Vector)
     }

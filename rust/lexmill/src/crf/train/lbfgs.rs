@@ -18,7 +18,10 @@ use crate::runtime::{Job, Result, ensure};
 const BLOCK: usize = 2048;
 /// The share of the expected decrease that a step must achieve (Armijo's condition).
 const SUFFICIENT: f64 = 1e-4;
-/// A decrease of less than this share of the loss is lost in rounding.
+/// The loss is known to about this share. A step is not refused for less, or one value that was
+/// rounded down would bar all later steps.
+const ROUNDING: f64 = 2e-7;
+/// A step that promises less than this share of the loss is not worth taking.
 const NOISE: f64 = 1e-8;
 
 /// Once an iteration gains less than this share of the loss, the zeros have been found.
@@ -295,7 +298,7 @@ pub fn minimize(
                 before.is_some() || loss.is_finite(),
                 "the scores overflow; scale the features down"
             );
-            if rise <= SUFFICIENT * change {
+            if rise <= SUFFICIENT * change + ROUNDING * before.unwrap_or(0.0) {
                 break (loss + penalty, gradients);
             }
             // The paper halves the step. The minimum of the parabola through what is known is better.

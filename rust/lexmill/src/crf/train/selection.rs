@@ -172,7 +172,7 @@ impl Tally {
             slot.into_iter().for_each(|slot| weights[slot] = weight);
         }
         let (attributes, weights) = (self.attributes, weights.into());
-        Ok((Tagger { extractor, attributes, layout, weights }, scales))
+        Ok((Tagger { extractor, attributes, layout, weights, index: None }, scales))
     }
 
     /// Adds the features of `base`. Returns the attribute, if any, outcome and weight of each.

@@ -1,0 +1,123 @@
+//! Finds a trained tagger's rows by integer keys, so that tagging spells and compares no names.
+//!
+//! The values in the attributes' names are numbered. An attribute's key is then a number whose
+//! digits are its template and its values, and one probe gives the place of its row.
+
+use super::syntax::Template;
+use super::{SEPARATOR, Templates};
+use crate::crf::layout::{Layout, Place};
+use crate::runtime::memory::prefetch;
+use crate::runtime::model_file::{ModelFile, ModelWriter};
+use crate::runtime::{Buffer, Lexicon, Result, ensure};
+
+/// The key of an empty slot, whose place is that of an empty row.
+pub(super) const NO_KEY: u64 = 0;
+
+#[derive(Clone)]
+pub struct Index {
+    /// One more number stands for every value that is not here.
+    pub(super) values: Lexicon,
+    /// A key and a place each, with linear probing, half full.
+    slots: Buffer<u64>,
+}
+
+#[inline(always)]
+fn home(key: u64, slots: usize) -> usize {
+    let mixed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((u128::from((mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)) * slots as u128) >> 64)
+        as usize
+}
+
+/// The slot that has the key, or else an empty one.
+#[inline(always)]
+fn probe(slots: &[[u64; 2]], key: u64) -> Option<usize> {
+    let mut at = home(key, slots.len());
+    for _ in 0..slots.len() {
+        if (slots[at][0] == key) | (slots[at][0] == NO_KEY) {
+            return Some(at);
+        }
+        at = if at + 1 == slots.len() { 0 } else { at + 1 };
+    }
+    None
+}
+
+impl Index {
+    pub fn new(templates: &Templates, attributes: &Lexicon, layout: &Layout) -> Self {
+        let parts = |name| {
+            let (template, values) =
+                templates.template_of(name).filter(|(own, _)| own.is_plain())?;
+            Some((template, values.split(|&byte| byte == SEPARATOR).take(template.terms.len())))
+        };
+        let (mut values, mut digits) = (Lexicon::default(), Vec::new());
+        for (_, own) in attributes.iter().filter_map(parts) {
+            digits.extend(own.map(|value| values.intern(value)));
+        }
+        let mut index = Self { values, slots: Buffer::default() };
+        let (mut entries, mut digits) = (Vec::with_capacity(attributes.len()), digits.into_iter());
+        for (attribute, name) in (0..).zip(attributes.iter()) {
+            let Some((template, own)) = parts(name) else { continue };
+
+            let key = digits.by_ref().take(own.count()).fold(0, index.with_digit());
+            if index.covers(templates, template) {
+                entries.push([
+                    Self::with_template(key, templates, template),
+                    bytemuck::cast(layout.place(attribute)),
+                ]);
+            }
+        }
+        let mut slots = vec![[NO_KEY, 0]; 2 * entries.len() + 1];
+        for batch in entries.chunks(64) {
+            batch.iter().for_each(|entry| prefetch(&slots[home(entry[0], slots.len())]));
+            for &entry in batch {
+                let at = probe(&slots, entry[0]).expect("the table is half empty");
+                slots[at] = entry;
+            }
+        }
+        index.slots = slots.into_flattened().into();
+        index
+    }
+
+    /// Whether the template is plain, and its keys fit in 64 bits.
+    pub(super) fn covers(&self, templates: &Templates, template: &Template) -> bool {
+        let combinations = (self.values.len() as u64 + 1).checked_pow(template.terms.len() as u32);
+        let keys =
+            combinations.and_then(|count| count.checked_mul(templates.templates.len() as u64));
+        template.is_plain() && keys.is_some()
+    }
+
+    /// A function that appends a value to a key.
+    #[inline(always)]
+    pub(super) fn with_digit(&self) -> impl Fn(u64, u32) -> u64 + use<> {
+        let base = self.values.len() as u64 + 1;
+        move |key, value| key.wrapping_mul(base).wrapping_add(value.into())
+    }
+
+    /// Finishes a key that has all its values.
+    #[inline(always)]
+    pub(super) fn with_template(key: u64, templates: &Templates, template: &Template) -> u64 {
+        key * templates.templates.len() as u64 + u64::from(template.number) + 1
+    }
+
+    /// The place of each key's row.
+    #[inline(always)]
+    pub fn places(&self, keys: &[u64]) -> impl Iterator<Item = Place> {
+        let slots = self.slots.as_chunks().0;
+        keys.iter().for_each(|&key| prefetch(slots.as_ptr().wrapping_add(home(key, slots.len()))));
+        keys.iter().map(|&key| probe(slots, key).map_or([0; 2], |at| bytemuck::cast(slots[at][1])))
+    }
+
+    pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {
+        self.values.write("index.values", writer);
+        writer.array("index.slots", &[self.slots.len() / 2, 2], &self.slots);
+    }
+
+    /// Nothing in the slots is trusted, so they need not be read until they are used.
+    pub fn read(file: &ModelFile) -> Result<Self> {
+        let index = Self {
+            values: Lexicon::read("index.values", file)?,
+            slots: file.array("index.slots")?,
+        };
+        ensure!(index.slots.len().is_multiple_of(2), "the file is damaged: its index is cut short");
+        Ok(index)
+    }
+}
