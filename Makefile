@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: build demo lint test test-extras bench format
+.PHONY: build demo lint test test-extras bench bench-calls format
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv $(VENV)
@@ -50,6 +50,10 @@ test-extras: build $(VENV)/group-test-extras
 bench: build $(VENV)/group-bench $(VENV)/rank-files $(VENV)-peers/ready
 	$(BIN)/python benches/corpora.py
 	$(BIN)/python benches/run.py --fast-python $(VENV)-peers/bin/python '$(ROWS)'
+
+bench-calls: build $(VENV)/group-bench
+	$(BIN)/python benches/corpora.py
+	$(BIN)/python benches/every_call.py '$(ROWS)'
 
 format: $(VENV)/group-test
 	cargo fmt --all

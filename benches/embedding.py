@@ -18,6 +18,7 @@ def prepare() -> None:
     from lexmill import Word2Vec
 
     if not VECTORS.exists():
+        SCRATCH.mkdir(parents=True, exist_ok=True)
         Word2Vec(epochs=1).fit(WORDS).wv.save_word2vec_format(VECTORS)
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import click
 
+import embedding
 import lexmill
 import lexmill.torch
 from calls import commands, taggers, tokenizers, vectors
@@ -74,6 +75,7 @@ def at_avx2(own: Callable[[], Any], *_: object) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regex for the calls")
+    embedding.prepare()
     pattern, timed = parser.parse_args().pattern, set(UNTIMED)
     print("| call | tiny | ratio | large | ratio | large, AVX2 |\n" + "| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -29,7 +29,7 @@ class Case:
     #: The ratio to the fastest peer that the project has set itself.
     target: float | None = None
     #: Fresh processes for each contender, of which the median counts. A slow one runs once.
-    repeats: int = 3
+    repeats: int = 5
 
 
 def texts(corpus: str) -> list[str]:

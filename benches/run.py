@@ -31,14 +31,23 @@ def run_once(python: str, suite: str, case: Case, contender: str) -> dict[str, A
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def deserves_a_run(name: str, runs: dict[str, list[Any]]) -> bool:
+    """A contender is not repeated if it failed, has had its time, or is far from the best peer."""
+    if not runs[name]:
+        return True
+    times = {own: [run["seconds"] for run in runs[own]] for own in runs if all(runs[own])}
+    if name not in times or sum(times[name]) >= ENOUGH_SECONDS:
+        return False
+    peers = [min(times[own]) for own in times if own != "lexmill"]
+    return name == "lexmill" or min(times[name]) <= 2 * min(peers)
+
+
 def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, dict[str, Any]]:
     """Contenders take turns, so that a drift in the machine's speed falls on all of them."""
     runs: dict[str, list[Any]] = {n: [] for n in case.contenders if re.search(options.only, n)}
     for _ in range(min(case.repeats, options.repeats)):
         for name, results in runs.items():
-            if not results or (
-                all(results) and sum(r["seconds"] for r in results) < ENOUGH_SECONDS
-            ):
+            if deserves_a_run(name, runs):
                 python = options.fast_python if name.startswith(FAST_PEERS) else sys.executable
                 results.append(run_once(python, suite, case, name))
     return {
@@ -86,7 +95,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="a regex for 'suite: row'")
     parser.add_argument("--only", default="", help="a regex for the contenders")
     parser.add_argument("--fast-python", default=sys.executable, help="has the fast tokenizers")
-    parser.add_argument("--repeats", type=int, default=3, help="the most runs of a contender")
+    parser.add_argument("--repeats", type=int, default=5, help="the most runs of a contender")
     parser.add_argument("--verbose", action="store_true", help="print every contender's result")
     parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()

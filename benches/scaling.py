@@ -18,6 +18,8 @@ def trial(job: str, threads: int) -> Trial:
 
     if job == "BPE training":
         return lambda: Tokenizer.train(tokenizing.JOINED, threads=threads), unjudged
+    if job == "BPE training, 2.2 GB":
+        return lambda: Tokenizer.train(files=[embedding.WORDS] * 30, threads=threads), unjudged
     if job == "encode_batch":
         tok, data = tokenizing.loader("lexmill", "GPT-2")(), texts("prose")
         return lambda: tok.encode_batch(data, threads=threads), unjudged
@@ -29,6 +31,12 @@ def trial(job: str, threads: int) -> Trial:
 
 
 def cases() -> Iterator[Case]:
-    for job in ("BPE training", "encode_batch", "skip-gram", "CRF training"):
+    for job in (
+        "BPE training",
+        "BPE training, 2.2 GB",
+        "encode_batch",
+        "skip-gram",
+        "CRF training",
+    ):
         contenders = {"lexmill": 2, "one thread": 1}
         yield Case(job, {n: functools.partial(trial, job, t) for n, t in contenders.items()}, 1.8)

@@ -179,6 +179,7 @@ def both(
 def cases() -> Iterator[Case]:
     for task, settings in SETTINGS.items():
         yield Case(f"fit on dicts, {task}", both(fit, task, settings, True), 10)
+    yield Case("fit on dicts, ner, converged", both(fit, "ner", {"algorithm": "lbfgs"}), 10)
     sgd = {"algorithm": "l2sgd", "max_iterations": 30}
     yield Case("fit on dicts, chunk, SGD", both(fit, "chunk", sgd))
     perceptron = {"algorithm": "ap", "max_iterations": 20}

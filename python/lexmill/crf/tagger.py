@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _native
 from .._estimator import Estimator
+from .._job import Job
 from .._model_file import Entries, Stored
 from .._types import Array, Integers
 from ..ragged import Ragged
@@ -20,6 +21,7 @@ from .text import split_text
 
 #: Attributes that are built on demand, and neither saved nor kept over training.
 _DERIVED = ("_decoding", "state_features_", "edge_features_", "attributes_")
+_ALONE = Job(threads=1, progress=False)
 
 
 class Tagger(Estimator):
@@ -60,7 +62,8 @@ class Tagger(Estimator):
 
     def predict_single(self, xseq: Sequence[Any]) -> list[Label]:
         """`predict` for one sentence."""
-        return self.predict([xseq])[0]
+        # One sentence has no use for threads or a progress bar.
+        return self._decoder().predict(self._checked([xseq]), None, _ALONE)[0]
 
     def predict_marginals(
         self, X: Sentences, *, fixed: PartialLabels | None = None
@@ -243,7 +246,7 @@ class Tagger(Estimator):
     def _checked(self, X: Sentences) -> Sentences:
         if isinstance(X, str):
             raise TypeError("expected a list of sentences, not a str; for raw text use tag_text")
-        if type(X) is list and X and all(map(self._is_token, X)):
+        if type(X) is list and X and type(X[0]) is tuple and all(map(self._is_token, X)):
             raise TypeError("this looks like one sentence of tokens; put it in a list of its own")
         return X
 

@@ -1,5 +1,7 @@
 //! A token's features in the forms that sklearn-crfsuite takes.
 
+use std::ops::Range;
+
 use lexmill::crf::Observations;
 use numpy::{AllowTypeChange, PyArrayLike1, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
@@ -17,19 +19,38 @@ const MAX_NESTING: usize = 32;
 /// The last dict's keys, in order, each spelt after its prefix and before a colon. The next dict
 /// usually has the very same objects.
 #[derive(Default)]
-pub struct RecentKeys<'py>(Vec<(Bound<'py, PyAny>, Vec<u8>)>);
+pub struct RecentKeys<'py> {
+    keys: Vec<(Bound<'py, PyAny>, Range<usize>)>,
+    spelt: Vec<u8>,
+}
 
 impl<'py> RecentKeys<'py> {
     #[inline(always)]
+    fn get(&self, index: usize) -> &[u8] {
+        &self.spelt[self.keys[index].1.clone()]
+    }
+
+    #[inline(always)]
     fn spell(&mut self, index: usize, key: Bound<'py, PyAny>, prefix: &[u8]) -> PyResult<&[u8]> {
-        if self.0.get(index).is_none_or(|recent| !recent.0.is(&key)) {
-            let spelt = with_name(&key, |key| Ok([prefix, key, b":"].concat()))?;
-            match self.0.get_mut(index) {
-                Some(recent) => *recent = (key, spelt),
-                None => self.0.push((key, spelt)),
-            }
+        if self.keys.get(index).is_none_or(|recent| !recent.0.is(&key)) {
+            self.replace(index, key, prefix)?;
         }
-        Ok(&self.0[index].1)
+        Ok(self.get(index))
+    }
+
+    #[inline(never)]
+    fn replace(&mut self, index: usize, key: Bound<'py, PyAny>, prefix: &[u8]) -> PyResult<()> {
+        let start = self.spelt.len();
+        with_name(&key, |key| {
+            [prefix, key, b":"].iter().for_each(|part| self.spelt.extend_from_slice(part));
+            Ok(())
+        })?;
+        let entry = (key, start..self.spelt.len());
+        match self.keys.get_mut(index) {
+            Some(recent) => *recent = entry,
+            None => self.keys.push(entry),
+        }
+        Ok(())
     }
 }
 
@@ -74,7 +95,7 @@ pub fn push_features<'py>(
             }
         }
         others.iter().try_for_each(|(index, value)| {
-            push_other(without_colon(&keys.0[*index].1), value, depth, out)
+            push_other(without_colon(keys.get(*index)), value, depth, out)
         })
     } else if is_collection(features) {
         let mut push = |name: &[u8]| push_number(&[prefix, name], 1.0, out);

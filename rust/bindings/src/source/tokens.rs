@@ -77,7 +77,7 @@ impl PartReader for TokenReader {
             Some(columns) => Sentences::Tokens(Tokens::new(columns)),
             None => Sentences::Observed(Observations {
                 drops_zeros: !self.is_for_training,
-                ..Observations::with_capacity(self.unit_tokens)
+                ..Observations::with_capacity(2 * self.unit_tokens)
             }),
         };
         let (mut sentences, mut size) = (sentences.bind(py).clone(), 0);

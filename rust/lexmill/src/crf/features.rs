@@ -56,6 +56,7 @@ impl Features {
     pub fn new(observations: &Observations, attributes: &[u32], layout: &Layout) -> Result<Self> {
         let (stride, rows) = (layout.stride, layout.rows_of(attributes));
         let (mut dense, mut states, mut edges) = <(Ragged<_>, Ragged<_>, Ragged<_>)>::default();
+        dense.offsets.reserve(observations.tokens.len());
         dense.values.reserve(observations.tokens.values.len());
         states.values.reserve(observations.tokens.values.len());
         let (mut own_dense, mut own_sparse) = (Vec::new(), Vec::new());

@@ -68,6 +68,7 @@ impl Observations {
         observations.names.values.reserve(16 * attributes);
         observations.names.offsets.reserve(attributes);
         observations.tokens.values.reserve(attributes);
+        observations.tokens.offsets.reserve(attributes / 8);
         observations
     }
 
