@@ -1,6 +1,6 @@
 //! Streams tokens to a flat file, with the offsets of the documents in a second file beside it.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 
 use serde_json::json;
@@ -79,11 +79,13 @@ impl Tokenizer {
                 )),
             }
         })?;
-        let offsets =
-            offsets.flush().and_then(|()| memory::map(offsets.get_ref())).for_path(index_path)?;
+        let mapped =
+            offsets.rewind().and_then(|()| memory::map(offsets.get_ref())).for_path(index_path)?;
         let mut index = ModelWriter::new("Ragged", &json!({"dtype": width.name()}));
-        index.vector::<i64>("offsets", bytemuck::cast_slice(&offsets));
-        index.write_to(&mut index_file)?;
+        index.vector::<i64>("offsets", bytemuck::cast_slice(&mapped));
+        // The offsets are copied by reading: pages of the mapping would stay resident.
+        index_file.write(&index.header())?;
+        index_file.copy_from(offsets.get_mut())?;
         index_file.sync()?;
         ids_file.commit()?;
         index_file.commit()

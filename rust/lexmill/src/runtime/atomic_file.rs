@@ -40,6 +40,10 @@ impl AtomicFile {
         self.writer.write_all(bytes).for_path(&self.destination)
     }
 
+    pub fn copy_from(&mut self, source: &mut File) -> Result<()> {
+        io::copy(source, &mut self.writer).map(drop).for_path(&self.destination)
+    }
+
     /// Waits until what was written is on the disk.
     pub fn sync(&mut self) -> Result<()> {
         let flushed = self.writer.flush();

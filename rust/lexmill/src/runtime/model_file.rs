@@ -73,7 +73,7 @@ impl<'a> ModelWriter<'a> {
 
     /// Written here because the library's writer orders the metadata at random, and equal models
     /// should give equal bytes.
-    fn header(&self) -> Vec<u8> {
+    pub(crate) fn header(&self) -> Vec<u8> {
         let (version, settings) = (FORMAT_VERSION.to_string(), self.settings.to_string());
         let metadata = json!({VERSION_KEY: version, "kind": self.kind, "settings": settings});
         let mut header = json!({"__metadata__": metadata});
@@ -88,7 +88,7 @@ impl<'a> ModelWriter<'a> {
         [&(header.len() as u64).to_le_bytes()[..], &header].concat()
     }
 
-    pub fn write_to(&self, file: &mut AtomicFile) -> Result<()> {
+    fn write_to(&self, file: &mut AtomicFile) -> Result<()> {
         file.write(&self.header())?;
         self.arrays.iter().try_for_each(|array| file.write(array.bytes))
     }
