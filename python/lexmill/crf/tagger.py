@@ -211,6 +211,12 @@ class Tagger(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _DERIVED}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """As after `load`, the first call does not pay for setting up."""
+        vars(self).update(state)
+        if self.__sklearn_is_fitted__():
+            self._decoder()
+
     def _features(self) -> Iterable[tuple[str, Label | None, Label, float]]:
         rows, weights = self._engine.features()
         labels: list[Any] = [*self.classes_, None]

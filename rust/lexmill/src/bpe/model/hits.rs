@@ -55,7 +55,9 @@ impl Stage {
         let mut len = 0;
         for index in 0..count {
             let (key, hash) = (self.keys[index], self.hashes[index]);
-            match cache::read(slots.at(hash), key).or_else(|| slots.get(hash, key)) {
+            // Further probes may wait for memory, so a key of 16 bytes is spared them.
+            let further = || (key[1] >> 56 == batch.flag >> 56).then(|| slots.get(hash, key))?;
+            match cache::read(slots.at(hash), key).or_else(further) {
                 Some(ids) => {
                     self.ids[len % (8 * MAX_PIECES)..][..8].copy_from_slice(&ids.unpack(simd, 0));
                     len += ids.len();

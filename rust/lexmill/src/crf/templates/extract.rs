@@ -106,10 +106,15 @@ impl Extraction<'_> {
         self.views.iter().find(|view| view.0 == (term.view, term.column)).map(|view| &view.1)
     }
 
+    /// For each token, the number of its word. Words are numbered as they first occur.
+    pub fn words(&self) -> &[u32] {
+        &self.column(0).ids
+    }
+
     /// Only if a template asks.
     #[inline]
     pub(super) fn is_rare(&self, token: usize) -> bool {
-        self.is_rare[self.column(0).ids[token] as usize]
+        self.is_rare[self.words()[token] as usize]
     }
 
     fn add_view(&mut self, term: &Term) {

@@ -24,14 +24,12 @@ pub struct Index {
 #[inline(always)]
 fn home(key: u64, slots: usize) -> usize {
     let mixed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((u128::from((mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)) * slots as u128) >> 64)
-        as usize
+    (((mixed >> 32) * u64::from(slots as u32)) >> 32) as usize
 }
 
 /// The slot that has the key, or else an empty one.
 #[inline(always)]
-fn probe(slots: &[[u64; 2]], key: u64) -> Option<usize> {
-    let mut at = home(key, slots.len());
+fn probe(slots: &[[u64; 2]], key: u64, mut at: usize) -> Option<usize> {
     for _ in 0..slots.len() {
         if (slots[at][0] == key) | (slots[at][0] == NO_KEY) {
             return Some(at);
@@ -69,7 +67,8 @@ impl Index {
         for batch in entries.chunks(64) {
             batch.iter().for_each(|entry| prefetch(&slots[home(entry[0], slots.len())]));
             for &entry in batch {
-                let at = probe(&slots, entry[0]).expect("the table is half empty");
+                let at = probe(&slots, entry[0], home(entry[0], slots.len()))
+                    .expect("the table is half empty");
                 slots[at] = entry;
             }
         }
@@ -100,10 +99,15 @@ impl Index {
 
     /// The place of each key's row.
     #[inline(always)]
-    pub fn places(&self, keys: &[u64]) -> impl Iterator<Item = Place> {
+    pub fn places(&self, keys: &[u64], homes: &mut Vec<usize>) -> impl Iterator<Item = Place> {
         let slots = self.slots.as_chunks().0;
-        keys.iter().for_each(|&key| prefetch(slots.as_ptr().wrapping_add(home(key, slots.len()))));
-        keys.iter().map(|&key| probe(slots, key).map_or([0; 2], |at| bytemuck::cast(slots[at][1])))
+        homes.clear();
+        homes.extend(keys.iter().map(|&key| home(key, slots.len())));
+        homes.iter().for_each(|&home| prefetch(slots.as_ptr().wrapping_add(home)));
+        let place = |(&key, &home)| {
+            probe(slots, key, home).map_or([0; 2], |at| bytemuck::cast(slots[at][1]))
+        };
+        keys.iter().zip(&*homes).map(place)
     }
 
     pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {

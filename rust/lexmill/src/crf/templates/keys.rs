@@ -1,7 +1,5 @@
 //! The keys that an [`Index`] has for the attributes of some tokens.
 
-use std::ops::Range;
-
 use super::Index;
 use super::extract::Extraction;
 use super::index::NO_KEY;
@@ -12,17 +10,22 @@ pub struct Keys<'a> {
     index: &'a Index,
     /// For each view and place, the index's number for the value.
     digits: Vec<Vec<u32>>,
-    /// Those that the index covers, each with the views of its terms.
-    templates: Vec<(&'a Template, Vec<usize>)>,
+    /// The covered templates that look at a token's own word and nothing else.
+    pub of_word: Vec<Reading<'a>>,
+    pub of_context: Vec<Reading<'a>>,
 }
+
+/// A template, and the view that each of its terms reads.
+pub struct Reading<'a>(&'a Template, Vec<usize>);
 
 impl Extraction<'_> {
     pub fn keys<'a>(&'a self, index: &'a Index) -> Keys<'a> {
         let unknown = index.values.len() as u32;
         let digits = self.views.iter().map(|(_, values)| {
             let found = index.values.find_all(values.distinct.rows());
-            let digit = |&id: &u32| found.get(id as usize).copied().flatten().unwrap_or(unknown);
-            values.ids.iter().map(digit).collect()
+            let found: Vec<u32> =
+                found.into_iter().map(|id| id.unwrap_or(unknown)).chain([unknown]).collect();
+            values.ids.iter().map(|&id| found[(id as usize).min(found.len() - 1)]).collect()
         });
         let views_of = |template: &Template| {
             let terms = template.terms.iter();
@@ -34,31 +37,36 @@ impl Extraction<'_> {
         };
         let covered =
             self.templates.templates.iter().filter(|own| index.covers(self.templates, own));
-        let templates = covered.map(|template| (template, views_of(template))).collect();
-        Keys { extraction: self, index, digits: digits.collect(), templates }
+        let (of_word, of_context) = covered
+            .map(|template| Reading(template, views_of(template)))
+            .partition(|own| own.0.sees_only_the_word());
+        Keys { extraction: self, index, digits: digits.collect(), of_word, of_context }
     }
 }
 
 impl Keys<'_> {
     /// Replaces `keys` with those of the tokens, template by template.
     #[inline(always)]
-    pub fn write(&self, tokens: Range<usize>, keys: &mut Vec<u64>) {
+    pub fn write(&self, templates: &[Reading], tokens: &[usize], keys: &mut Vec<u64>) {
         let Self { extraction, index, .. } = *self;
-        let places = &extraction.places[tokens.clone()];
+        let places: Vec<usize> = tokens.iter().map(|&token| extraction.places[token]).collect();
         keys.clear();
-        keys.resize(places.len() * self.templates.len(), 0);
-        for ((template, views), keys) in self.templates.iter().zip(keys.chunks_mut(places.len())) {
+        keys.resize(tokens.len() * templates.len(), 0);
+        for (Reading(template, views), keys) in templates.iter().zip(keys.chunks_mut(tokens.len()))
+        {
             for (term, &view) in template.terms.iter().zip(views) {
-                let (digits, with_digit) = (&self.digits[view][..], index.with_digit());
-                for (key, place) in keys.iter_mut().zip(places) {
-                    *key = with_digit(*key, digits[place.wrapping_add_signed(term.offset)]);
+                let (digits, with_digit, offset) =
+                    (&self.digits[view][..], index.with_digit(), term.offset);
+                for (key, place) in keys.iter_mut().zip(&places) {
+                    *key = with_digit(*key, digits[place.wrapping_add_signed(offset)]);
                 }
             }
             keys.iter_mut()
                 .for_each(|key| *key = Index::with_template(*key, extraction.templates, template));
-            for (key, token) in keys.iter_mut().zip(tokens.clone()).take_while(|_| template.is_rare)
-            {
-                *key = if extraction.is_rare(token) { *key } else { NO_KEY };
+            if template.is_rare {
+                let frequent =
+                    keys.iter_mut().zip(tokens).filter(|(_, token)| !extraction.is_rare(**token));
+                frequent.for_each(|(key, _)| *key = NO_KEY);
             }
         }
     }

@@ -11,7 +11,7 @@ mod views;
 use serde::{Deserialize, Serialize};
 
 pub(super) use index::Index;
-pub(super) use keys::Keys;
+pub(super) use keys::{Keys, Reading};
 pub use presets::preset;
 pub use resources::Resources;
 

@@ -33,6 +33,11 @@ impl Template {
         !self.is_edge && !self.is_vector()
     }
 
+    pub fn sees_only_the_word(&self) -> bool {
+        let is_own = |term: &Term| term.offset == 0 && term.column == 0;
+        self.terms.iter().all(|term| is_own(term) && !matches!(term.view, View::Gazetteer(_)))
+    }
+
     pub fn is_vector(&self) -> bool {
         self.terms.iter().any(|term| term.view == View::Vector)
     }
