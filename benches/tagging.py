@@ -83,11 +83,12 @@ def fit(library: str, task: str, settings: dict[str, Any], keep: bool = False) -
     return lambda: model.fit(dicts, labels), judge
 
 
-def fit_preset(task: str) -> Trial:
-    data, model = read(task, "train"), new_model("lexmill", templates=task)
+def fit_preset(task: str, **settings: Any) -> Trial:
+    data, model = read(task, "train"), new_model("lexmill", templates=task, **settings)
 
     def judge(_: object) -> str:
-        (SCRATCH / f"{task}.preset.pickle").write_bytes(pickle.dumps(model))
+        if not settings:
+            (SCRATCH / f"{task}.preset.pickle").write_bytes(pickle.dumps(model))
         return score(task, model.predict(read(task, "test")[0]))
 
     return lambda: model.fit(*data), judge
@@ -188,6 +189,8 @@ def cases() -> Iterator[Case]:
         yield Case(
             f"fit a preset by default, {task}", {"lexmill": functools.partial(fit_preset, task)}
         )
+    early = functools.partial(fit_preset, "chunk", max_iterations=20)
+    yield Case("fit a preset for 20 iterations, chunk", {"lexmill": early})
     for name, with_vectors in (("EWT", False), ("EWT with vectors", True)) * DATA.exists():
         own = functools.partial(fit_treebank, with_vectors)
         yield Case(f"fit a preset by default, {name}", {"lexmill": own}, repeats=1)
