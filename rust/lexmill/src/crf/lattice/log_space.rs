@@ -13,7 +13,9 @@ pub struct LogSpace {
 
 fn log_sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
     let largest = terms.clone().fold(f64::MIN, f64::max);
-    largest + terms.map(|term| (term - largest).exp()).sum::<f64>().ln()
+    // A smaller share is lost in the sum, and `exp` is slow where it underflows.
+    let share = |term: f64| if term - largest < -40.0 { 0.0 } else { (term - largest).exp() };
+    largest + terms.map(share).sum::<f64>().ln()
 }
 
 /// Shifts logarithms so that their exponentials sum to 1, unless all are -∞. Returns the shift.
