@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from .._job import Job
 from .._types import Array, Floats, Integers, Key
 from .search import cosine, nearest, unit
 from .vector_table import VectorTable, listed
-
-if TYPE_CHECKING:
-    pass
 
 #: A key or a vector, alone or with a weight.
 Term = Key | Array | tuple[Key | Array, float]

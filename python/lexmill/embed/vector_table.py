@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from .missing import MissingKeyError
 from .reading import read_distinct
 from .search import inverse_norms, unit
 from .subwords import Ngrams, Tokens, mean_rows
-
-if TYPE_CHECKING:
-    pass
 
 
 def is_one(keys: object) -> bool:
