@@ -60,7 +60,7 @@ class Estimator:
     @classmethod
     def _check_names(cls, settings: dict[str, Any], error: type[Exception]) -> None:
         for name in settings.keys() - cls._defaults().keys():
-            near = near_spellings(name, cls._defaults(), 1)
+            near = near_spellings(name, cls._defaults(), count=1, cutoff=0.6)
             remedy = f"use {near[0]}=" if near else f"it has {', '.join(cls._defaults())}"
             raise error(f"{cls.__name__} has no setting {name!r}; {cls._habits.get(name, remedy)}")
 

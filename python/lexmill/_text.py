@@ -19,8 +19,8 @@ def table(rows: Iterable[Sequence[object]], left: int = 1) -> str:
     return "\n".join("  ".join(row).rstrip() for row in aligned)
 
 
-def near_spellings(word: str, words: Iterable[str], count: int = 3) -> list[str]:
+def near_spellings(word: str, words: Iterable[str], count: int, cutoff: float) -> list[str]:
     # Only errors need it, and it would add a tenth to the time of `import lexmill`.
     import difflib
 
-    return difflib.get_close_matches(word, words, count, cutoff=0.7)
+    return difflib.get_close_matches(word, words, count, cutoff)

@@ -28,7 +28,7 @@ class MissingKeyError(KeyError):
             return f"{message}: the keys are words; for a row, use vectors[index]"
         words = keys.tolist(self._SEARCHED)
         near = [word for word in words if word.lower() == key.lower()]
-        near += near_spellings(key[:100], words)
+        near += near_spellings(key[:100], words, count=3, cutoff=0.7)
         if not near:
             return message
         return f"{message}; did you mean {', '.join(map(repr, dict.fromkeys(near)))}?"
