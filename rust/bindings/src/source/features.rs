@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyList, PyMapping, PyString};
 use pyo3::types::{PyFrozenSet, PySet, PyTuple};
 
-use super::strings::word;
+use super::unicode::word;
 use crate::error::wrong_type;
 
 /// A larger value would overflow when it is squared and summed.

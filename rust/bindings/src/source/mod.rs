@@ -6,6 +6,7 @@ mod features;
 mod sentences;
 mod strings;
 mod tokens;
+mod unicode;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;

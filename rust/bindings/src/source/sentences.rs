@@ -8,7 +8,8 @@ use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyString};
 
-use super::strings::{self, Gatherer};
+use super::strings::Gatherer;
+use super::unicode;
 use super::{ArrowStrings, FileUnits, PartReader, StringReader};
 use crate::arrays::slice;
 use crate::error::wrong_type;
@@ -64,7 +65,7 @@ impl SentenceReader {
             match string {
                 _ if mixes => return Err(wrong()),
                 None => words.push_item(word.extract().map_err(|_| wrong())?),
-                Some(string) => words.push(strings::word(string)?.as_bytes()),
+                Some(string) => words.push(unicode::word(string)?.as_bytes()),
             }
         }
         Ok(false)

@@ -1,17 +1,16 @@
 //! Texts from Python strings, bytes and Arrow arrays.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use lexmill::bpe::{Clip, Side};
-use lexmill::runtime::input::{CHUNK_BYTES, Chunk, TextReader, Texts, push_replacing_surrogates};
+use lexmill::runtime::input::{CHUNK_BYTES, Chunk, TextReader, Texts};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator, PySlice, PyString};
 
+use super::unicode::{push_str, word};
 use super::{FileUnits, PartReader};
 use crate::arrays::slice;
 use crate::error::wrong_type;
@@ -28,34 +27,6 @@ impl ArrowStrings {
     #[new]
     fn new(data: Py<PyArray1<u8>>, offsets: Py<PyArray1<i64>>) -> Self {
         Self { data, offsets }
-    }
-}
-
-/// Appends a `str`. Going through a temporary `bytes` leaves no UTF-8 copy on the caller's object.
-fn push_str(text: &mut String, string: &Bound<PyString>) -> PyResult<()> {
-    // Asking takes as long as copying a few hundred bytes. ASCII is its own UTF-8.
-    if string.len()? > 256 && string.call_method0(intern!(string.py(), "isascii"))?.is_truthy()? {
-        return string.to_str().map(|ascii| text.push_str(ascii));
-    }
-    let bytes = match string.encode_utf8() {
-        Ok(bytes) => bytes,
-        Err(_) => string.call_method1("encode", ("utf-8", "surrogatepass"))?.cast_into()?,
-    };
-    push_replacing_surrogates(text, bytes.as_bytes());
-    Ok(())
-}
-
-/// A short `str`, read in place. Python keeps the UTF-8 of one that is not ASCII on the object.
-#[inline(always)]
-pub(super) fn word<'a>(string: &'a Bound<PyString>) -> PyResult<Cow<'a, str>> {
-    #[cold]
-    fn with_surrogates(string: &Bound<PyString>) -> PyResult<String> {
-        let mut text = String::new();
-        push_str(&mut text, string).map(|()| text)
-    }
-    match string.to_str() {
-        Ok(text) => Ok(text.into()),
-        Err(_) => Ok(with_surrogates(string)?.into()),
     }
 }
 

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyList, PyString, PyTuple};
 
 use super::features::{RecentKeys, push_features};
-use super::strings::word;
+use super::unicode::word;
 use super::{FileUnits, PartReader};
 use crate::error::wrong_type;
 

@@ -3,19 +3,16 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use rand::distr::{Bernoulli, Distribution};
-use rand::rngs::Xoshiro256PlusPlus;
-
 use super::Tokenizer;
 use super::added::Specials;
-use super::model::{PieceEncoder, PieceScratch};
+use super::model::{Dropper, PieceEncoder, PieceScratch};
 use super::offsets::SpanFinder;
 use super::pipeline::{Run, Sink, Workspace};
 use super::segment::{Segment, Span};
 use super::split::pieces;
 use crate::runtime::input::Part;
 use crate::runtime::memory::reserve_ahead;
-use crate::runtime::{Ragged, Result, invalid, seeded_rng};
+use crate::runtime::{Ragged, Result};
 
 /// BPE-dropout (Provilkov et al., 2020): at every step, each merge is skipped with `probability`.
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +65,7 @@ thread_local! {
 pub(super) struct Encoder<'a> {
     tokenizer: &'a Tokenizer,
     options: &'a EncodeOptions<'a>,
-    dropout: Option<(Bernoulli, Xoshiro256PlusPlus)>,
+    dropout: Option<Dropper>,
     scratch: Box<Scratch>,
     /// Lacks the ids of deferred pieces until [`Self::settle`].
     pub out: Encoded,
@@ -81,10 +78,7 @@ impl<'a> Encoder<'a> {
         options: &'a EncodeOptions<'a>,
         stream: usize,
     ) -> Result<Self> {
-        let start = |Dropout { probability, seed }| match Bernoulli::new(probability) {
-            Ok(drops) => Ok((drops, seeded_rng(seed, stream as u64))),
-            Err(_) => Err(invalid!("dropout must be between 0 and 1, not {probability}")),
-        };
+        let start = |Dropout { probability, seed }| Dropper::new(probability, seed, stream as u64);
         let dropout =
             options.dropout.filter(|dropout| dropout.probability != 0.0).map(start).transpose()?;
         let scratch = SCRATCH.take().unwrap_or_default();
@@ -154,7 +148,7 @@ struct TokenSink<'a> {
     encoder: PieceEncoder<'a>,
     by_piece: &'a mut Ragged<u32>,
     spans: Option<SpanFinder<'a>>,
-    dropout: Option<&'a mut (Bernoulli, Xoshiro256PlusPlus)>,
+    dropout: Option<&'a mut Dropper>,
 }
 
 impl Sink for TokenSink<'_> {
@@ -174,9 +168,7 @@ impl Sink for TokenSink<'_> {
         self.by_piece.clear();
         let mut encoder = PieceEncoder { model, scratch, rows: self.by_piece };
         match &mut self.dropout {
-            Some((drops, rng)) => {
-                encoder.push_rows_with_dropout(padded, bounds, || !drops.sample(rng))
-            }
+            Some(dropper) => encoder.push_rows_with_dropout(padded, bounds, dropper),
             None => {
                 encoder.push::<true>(padded, bounds);
                 encoder.settle();

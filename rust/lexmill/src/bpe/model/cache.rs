@@ -3,7 +3,6 @@
 //! A slot is written once: a writer claims its first key word, fills the rest, then publishes that
 //! word. A table that fills up is replaced by a larger one or, at the size limit, an empty one.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -13,7 +12,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u32x8, u64x2};
 
 use super::pairs::{ID_BITS, NO_ID};
-use crate::runtime::memory::{Aligned, prefetch};
+use crate::runtime::memory::{Aligned, prefetch, prefetch_to_write};
 
 const FIRST_SLOTS: usize = 1 << 12;
 /// Smaller tables grow fourfold. Larger ones double, because fresh memory is slow to touch.
@@ -78,21 +77,18 @@ impl<const N: usize> Packed<N> {
 pub type Key<const N: usize> = [u64; N];
 
 /// From the byte `32 - n` on, this keeps `n` bytes.
-pub static PREFIXES: [u8; 64] = {
+static PREFIXES: [u8; 64] = {
     let mut bytes = [0; 64];
     *bytes.first_chunk_mut().unwrap() = [0xff; 32];
     bytes
 };
 
-/// The key of a piece that leaves the key's last byte free.
+/// The key of the first `len` bytes. A piece that fills the key's last byte is never cached.
 #[inline(always)]
-pub fn key<const N: usize>(padded: &[u8], piece: Range<usize>) -> Option<Key<N>> {
-    let len = Some(piece.end - piece.start).filter(|&len| len < 8 * N)?;
+pub fn key<const N: usize>(padded: &[u8], len: usize) -> Key<N> {
     let [text, mask] =
-        [&padded[piece.start..], &PREFIXES[32 - len..]].map(|bytes| bytes[..8 * N].as_chunks().0);
-    Some(std::array::from_fn(|word| {
-        !u64::from_le_bytes(text[word]) & u64::from_le_bytes(mask[word])
-    }))
+        [padded, &PREFIXES[32 - len.min(8 * N)..]].map(|bytes| bytes[..8 * N].as_chunks().0);
+    std::array::from_fn(|word| !u64::from_le_bytes(text[word]) & u64::from_le_bytes(mask[word]))
 }
 
 /// A key and its ids.
@@ -107,14 +103,14 @@ pub fn read<const N: usize>([stored, ids]: &Slot<N>, key: Key<N>) -> Option<Pack
     (difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
 }
 
-/// Works on halves of words, which vectors of every level multiply well.
+/// Multiplies the words in twos, and folds the halves of each product together.
 #[inline(always)]
 pub fn hash<const N: usize>(key: Key<N>) -> u32 {
-    let mix = |hash: u32, half: u64| {
-        let product = (hash ^ half as u32).wrapping_mul(0x9e37_79b1);
-        product ^ product >> 15
+    let mix = |hash: u64, &[low, high]: &[u64; 2]| {
+        let product = u128::from(low ^ hash) * u128::from(high ^ 0x9e37_79b9_7f4a_7c15);
+        product as u64 ^ (product >> 64) as u64
     };
-    mix(key.into_iter().fold(0, |hash, word| mix(mix(hash, word), word >> 32)), 0)
+    key.as_chunks().0.iter().fold(0x243f_6a88_85a3_0800, mix) as u32
 }
 
 pub struct Table<const N: usize> {
@@ -140,6 +136,11 @@ impl<'a, const N: usize> Slots<'a, N> {
     #[inline(always)]
     pub fn prefetch(self, hash: u32) {
         prefetch(self.0.as_ptr().wrapping_add(self.home(hash)));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_to_write(self, hash: u32) {
+        prefetch_to_write(self.0.as_ptr().wrapping_add(self.home(hash)));
     }
 
     #[inline(always)]
@@ -194,16 +195,27 @@ impl<const N: usize> Table<N> {
 
     #[inline(always)]
     pub fn slots(&self) -> Slots<'_, N> {
-        Slots(self.words.as_chunks().0.as_chunks().0)
+        let slots = self.words.as_chunks().0.as_chunks().0;
+        // Lets the compiler see that every home is within bounds.
+        assert!(!slots.is_empty());
+        Slots(slots)
     }
 
     fn grown(&self) -> Self {
         let slots = self.slots().0.len();
         let larger = Self::new(slots * if slots < LARGE_SLOTS { 4 } else { 2 });
-        for slot in self.slots().0 {
-            let key = std::array::from_fn(|word| slot[0][word].load(Relaxed));
-            if let Some(ids) = read(slot, key).filter(|_| !matches!(key[0], 0 | CLAIMED)) {
-                larger.slots().put(key, ids, |_| true);
+        // Keys that are at home came first, so they are the more frequent. They stay first.
+        for line in self.slots().0.as_chunks::<2>().0 {
+            let keys =
+                line.each_ref().map(|slot| slot[0].each_ref().map(|word| word.load(Relaxed)));
+            let first = (hash(keys[0]) & 1) as usize;
+            for index in [first, first ^ 1] {
+                let key = keys[index];
+                if let Some(ids) =
+                    read(&line[index], key).filter(|_| !matches!(key[0], 0 | CLAIMED))
+                {
+                    larger.slots().put(key, ids, |_| true);
+                }
             }
         }
         larger.counted.0.store(self.counted.0.load(Relaxed).min(slots / 4 * 3), Relaxed);

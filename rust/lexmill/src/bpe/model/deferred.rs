@@ -35,7 +35,8 @@ impl Deferred {
     }
 
     /// The piece's ids belong `ahead` values past the present end of `rows`.
-    #[inline(always)]
+    #[cold]
+    #[inline(never)]
     pub fn push(
         &mut self,
         padded: &[u8],

@@ -1,7 +1,5 @@
 //! Where a piece can be cut without changing its tokens.
 
-use std::ops::Range;
-
 use super::Tables;
 use super::alphabet::{Alphabet, Spelling};
 use crate::bpe::byte_level;
@@ -106,42 +104,6 @@ impl Joins {
             is_set(pair_bit(last, first))
                 | (last & first >= 0x80
                     && is_set(context_bit(text[at - 2..at + 2].try_into().expect("four bytes"))))
-        }
-    }
-
-    /// The bounds of a piece's fragments, if there are several. Text in a
-    /// script that the vocabulary hardly knows falls into fragments that are nearly always cached.
-    #[inline(always)]
-    pub fn cut<'a>(
-        &self,
-        text: &[u8],
-        piece: Range<usize>,
-        bounds: &'a mut Vec<u32>,
-    ) -> Option<&'a [u32]> {
-        let (can_join, mut count, mut at) = (self.test(), 1, piece.start);
-        bounds.resize(bounds.len().max(piece.len() + 1), 0);
-        bounds[0] = piece.start as u32;
-        loop {
-            // Runs of one width are the rule, and a predicted branch does not wait for the byte.
-            while let Some(&[0xe0..0xf0, a, b, c, d]) = text[..piece.end].get(at..at + 5)
-                && c >= 0x80
-            {
-                at += 3;
-                bounds[count] = at as u32;
-                count += usize::from(!can_join(&[a, b, c, d], 2));
-            }
-            if text[at] & 0xf0 == 0xe0 {
-                at += 3
-            } else if text[at] & 0xe0 == 0xc0 {
-                at += 2
-            } else {
-                at += if text[at] < 0x80 { 1 } else { 4 }
-            }
-            bounds[count] = at as u32;
-            if at >= piece.end {
-                return (count > 1).then_some(&bounds[..=count]);
-            }
-            count += usize::from(!can_join(text, at));
         }
     }
 

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use fearless_simd::prelude::*;
-
-use super::merge::{Lists, MAX_ROW, Merger};
+use super::merge::Merger;
 use super::pairs::{NO_ID, NO_RANK};
+
+const WINDOW: usize = 256;
 
 impl Merger<'_> {
     /// `emit` gets each token and the symbol where it starts.
@@ -56,25 +56,19 @@ impl Merger<'_> {
     /// alone gives. So a window may start at a token of the one before, and if it begins with that
     /// same token, the two results join. If not, it starts again twice as far back.
     #[inline(never)]
-    pub(super) fn merge_by_windows<S: Simd>(self, simd: S, symbols: &[u32], ids: &mut Vec<u32>) {
+    pub(super) fn merge_by_windows(self, symbols: &[u32], ids: &mut Vec<u32>) {
         let (mut tokens, mut window): (Vec<(u32, u32)>, Vec<_>) = Default::default();
-        let (mut done, mut overlap, mut lists) = (0, 1, Lists::default());
+        let (mut done, mut overlap) = (0, 1);
         while done < symbols.len() {
             let redone =
                 tokens.iter().rev().take_while(|token| done - (token.1 as usize) < overlap).count()
                     + 1;
             let kept = tokens.len().saturating_sub(redone);
             let start = tokens.get(kept).map_or(0, |token| token.1 as usize);
-            let end = symbols.len().min(start + MAX_ROW.max(2 * (done - start)));
+            let end = symbols.len().min(start + WINDOW.max(2 * (done - start)));
             window.clear();
-            let mut emit = |id, at: usize| window.push((id, (start + at) as u32));
-            if end - start > MAX_ROW {
-                self.merge_with_heap(&symbols[start..end], || true, emit);
-            } else {
-                lists.load::<false>(std::iter::once(&symbols[start..end]));
-                self.run_rounds::<S, false>(simd, &mut lists, || true);
-                lists.tokens(0).for_each(|(id, at)| emit(id, at));
-            }
+            let emit = |id, at: usize| window.push((id, (start + at) as u32));
+            self.merge_with_heap(&symbols[start..end], || true, emit);
             if kept == 0 || window[0] == tokens[kept] {
                 tokens.truncate(kept);
                 tokens.append(&mut window);

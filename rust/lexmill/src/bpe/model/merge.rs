@@ -1,220 +1,254 @@
 //! Applies merges to rows of symbols: always the pair of lowest rank, the leftmost among equals.
 //!
-//! Within a row, each merge waits for the table lookups of the one before. So many rows take their
-//! merges together, in rounds: the loops of a round have no branches, and their lookups overlap.
+//! Within a row, each merge waits for the table lookups of the one before. So rows of like length
+//! are stood side by side, one in each lane of a vector, and all take their next merge together.
+//! A round has no branch that depends on a row, and its lookups overlap.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 use fearless_simd_macros::simd;
 
+use super::dropout::{self, Dropper};
 use super::pairs::{NO_ID, NO_RANK, PairRanks};
 use crate::runtime::Ragged;
 
 /// The longest row that is merged in rounds, each of which scans all of it.
-pub(super) const MAX_ROW: usize = 128;
-const LANES: usize = 16;
-const LANE_BITS: u32 = 8;
+const MAX_ROW: usize = 128;
+pub(super) const LANES: usize = 16;
+/// A candidate is a rank above this many bits of place, so the least is the one to merge.
+pub(super) const PLACE_BITS: u32 = 8;
+/// Above the candidate of every pair that merges.
+pub(super) const NO_CANDIDATE: u32 = NO_RANK << PLACE_BITS;
+
+/// What each row of a group has at one place.
+pub(super) type Lanes = [u32; LANES];
 
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
     pub pairs: PairRanks<'a>,
 }
 
+/// Rows that stand side by side.
 #[derive(Clone, Copy)]
-struct Row {
-    start: u32,
-    len: u32,
-    /// One for each symbol, then one for each stale candidate that dropout keeps.
-    lanes: u32,
-    /// Dropout has refused the candidates below this.
-    least: u32,
+struct Group {
+    number: usize,
+    first: usize,
+    /// No row that can still merge is longer. One more place follows, with no symbol.
+    height: usize,
+    /// The least candidate of each row, and within a round the place of its merge.
+    best: Lanes,
 }
 
-/// Rows that are being merged, as linked lists with `NO_ID` between them. Kept between calls.
+/// Kept between calls.
 #[derive(Default)]
-pub struct Lists {
-    ids: Vec<u32>,
-    /// The previous symbol and the next.
-    links: Vec<[u32; 2]>,
-    /// Of each symbol with its next.
-    ranks: Vec<u32>,
-    starts: Vec<u32>,
-    active: Vec<Row>,
-    /// A round's merges: the left symbol, the rank, and a spare lane.
-    chosen: Vec<[u32; 3]>,
-    /// The pairs that those merges make: left ids, right ids, ranks, and places.
-    made: [Vec<u32>; 4],
+pub struct Columns {
+    /// Of each symbol with its next, as the rows lie in the input.
+    first_ranks: Vec<u32>,
+    /// The length and number of each row that is given a lane.
+    order: Vec<u64>,
+    /// For each row, where its column starts among the ids, if it has one.
+    starts: Vec<Option<usize>>,
+    ids: Vec<Lanes>,
+    ranks: Vec<Lanes>,
+    groups: Vec<Group>,
+    /// The two pairs that a round makes in each row: left ids, right ids, and ranks.
+    made: [Vec<Lanes>; 3],
 }
 
-impl Lists {
+impl Columns {
+    /// Gives a lane to each row that has a merge to make and is not too long.
     #[inline(always)]
-    pub(super) fn load<'a, const DROPS: bool>(&mut self, rows: impl Iterator<Item = &'a [u32]>) {
-        self.ids.clear();
-        self.ids.push(NO_ID);
-        self.starts.clear();
-        self.active.clear();
-        for symbols in rows {
-            let (start, len) = (self.ids.len() as u32, symbols.len() as u32);
-            self.ids.extend_from_slice(symbols);
-            self.ids.resize(self.ids.len() + if DROPS { symbols.len().max(1) } else { 1 }, NO_ID);
-            self.starts.push(start);
-            self.active.push(Row { start, len, lanes: len, least: 0 });
+    fn load(&mut self, symbols: &Ragged<u32>, max_row: usize) {
+        let Self { first_ranks, order, starts, ids, ranks, groups, made } = self;
+        order.clear();
+        for (row, range) in symbols.ranges().enumerate() {
+            if (2..=max_row).contains(&range.len())
+                && first_ranks[range.start..range.end - 1].iter().any(|&rank| rank != NO_RANK)
+            {
+                order.push((range.len() as u64) << 32 | row as u64);
+            }
         }
-        self.ids.resize(self.ids.len().next_multiple_of(LANES) + LANES + 1, NO_ID);
-        self.ranks.resize(self.ids.len() - 1, 0);
-        self.links.clear();
-        self.links.extend((0..self.ids.len() as u32).map(|at| [at.wrapping_sub(1), at + 1]));
-        self.chosen.resize(self.active.len(), [0; 3]);
-        self.made.iter_mut().for_each(|own| own.resize(2 * self.active.len() + LANES, 0));
-    }
-
-    /// The tokens of a row, each with the symbol where it starts.
-    #[inline(always)]
-    pub(super) fn tokens(&self, row: usize) -> impl Iterator<Item = (u32, usize)> {
-        let start = self.starts[row] as usize;
-        let places = std::iter::successors(Some(start), |&at| Some(self.links[at][1] as usize));
-        places.map(move |at| (self.ids[at], at - start)).take_while(|token| token.0 != NO_ID)
+        if order.len() > LANES {
+            order.sort_unstable();
+        }
+        starts.clear();
+        starts.resize(symbols.len(), None);
+        ids.clear();
+        ranks.clear();
+        groups.clear();
+        for (number, members) in order.rchunks(LANES).enumerate() {
+            let height = members.iter().max().map_or(0, |longest| (longest >> 32) as usize);
+            let first = ids.len();
+            ids.resize(first + height + 1, [NO_ID; LANES]);
+            ranks.resize(first + height + 1, [NO_RANK; LANES]);
+            for (lane, row) in (0..LANES).zip(members.iter().map(|&own| own as u32 as usize)) {
+                let cells = ids[first..].iter_mut().zip(&mut ranks[first..]);
+                let range = symbols.range(row);
+                let own = symbols.values[range.clone()].iter().zip(&first_ranks[range.clone()]);
+                cells.zip(own).for_each(|((ids, ranks), (&id, &rank))| {
+                    (ids[lane], ranks[lane]) = (id, rank);
+                });
+                ranks[first + range.len() - 1][lane] = NO_RANK;
+                starts[row] = Some(first * LANES + lane);
+            }
+            groups.push(Group { number, first, height, best: [0; LANES] });
+        }
+        made.iter_mut().for_each(|own| own.resize(2 * groups.len(), [0; LANES]));
     }
 }
 
 impl Merger<'_> {
-    /// Adds a row of ids for each row of symbols.
+    /// Adds a row of ids for each row of symbols. With a `dropper`, some merges are skipped.
+    #[inline(never)]
     #[simd]
     pub fn merge<S: Simd>(
         self,
         simd: S,
         symbols: &Ragged<u32>,
-        lists: &mut Lists,
-        ids: &mut Ragged<u32>,
+        mut dropper: Option<&mut Dropper>,
+        columns: &mut Columns,
+        merged: &mut Ragged<u32>,
     ) {
-        let long = |row: &[u32], ids: &mut Vec<u32>| self.merge_by_windows(simd, row, ids);
-        lists.load::<false>(symbols.rows().filter(|row| row.len() <= MAX_ROW));
-        self.run_rounds::<S, false>(simd, lists, || true);
-        collect(symbols, lists, long, ids);
-    }
-
-    /// BPE-dropout: `keep` is asked about each candidate, and those that it refuses are offered
-    /// again once it accepts one. As in the reference, that includes candidates which an earlier
-    /// merge has made stale. Leaving them out would make the same probability drop more.
-    #[simd]
-    pub fn merge_some<S: Simd>(
-        self,
-        simd: S,
-        symbols: &Ragged<u32>,
-        mut keep: impl FnMut() -> bool,
-        lists: &mut Lists,
-        ids: &mut Ragged<u32>,
-    ) {
-        lists.load::<true>(symbols.rows().filter(|row| row.len() <= MAX_ROW));
-        self.run_rounds::<S, true>(simd, lists, &mut keep);
-        let long = |row: &[u32], ids: &mut Vec<u32>| {
-            self.merge_with_heap(row, &mut keep, |id, _| ids.push(id))
-        };
-        collect(symbols, lists, long, ids);
-    }
-
-    #[simd]
-    pub(super) fn run_rounds<S: Simd, const DROPS: bool>(
-        self,
-        simd: S,
-        lists: &mut Lists,
-        mut keep: impl FnMut() -> bool,
-    ) {
-        let Lists { ids, links, ranks, active, chosen, made, .. } = lists;
-        let (ids, links, ranks, mut active) =
-            (&mut ids[..], &mut links[..], &mut ranks[..], &mut active[..]);
-        let (chosen, [lefts, rights, new_ranks, places]) =
-            (&mut chosen[..], made.each_mut().map(|own| &mut own[..]));
-        self.pairs.rank_all(simd, ids, &ids[1..], ranks);
-        while !active.is_empty() {
-            let (mut going_on, mut merging) = (0, 0);
-            for index in 0..active.len() {
-                let mut row = active[index];
-                let best = best_candidate::<S, DROPS>(simd, ranks, row);
-                let (lane, rank) = (best % (1 << LANE_BITS), best >> LANE_BITS);
-                let (at, exists) = (row.start + lane, rank != NO_RANK);
-                chosen[merging] = [at, rank, row.start + row.lanes];
-
-                let mut merges = exists;
-                if DROPS {
-                    let is_kept = exists & keep();
-                    let at = (at * u32::from(is_kept)) as usize;
-                    (ranks[at], merges) = (NO_RANK, (lane < row.len) & (ids[at] != NO_ID));
-                    row.least = best.wrapping_add(1) * u32::from(!is_kept);
-                    row.lanes += u32::from(merges);
-                }
-                active[going_on] = row;
-                going_on += usize::from(exists);
-                merging += usize::from(merges);
-            }
-            let pairs = lefts.as_chunks_mut().0.iter_mut().zip(rights.as_chunks_mut().0);
-            for ((&[at, rank, spare], (lefts, rights)), places) in
-                chosen[..merging].iter().zip(pairs).zip(places.as_chunks_mut().0)
-            {
-                let ([previous, right], merged) = (links[at as usize], self.pairs.merged(rank));
-                let next = links[right as usize][1];
-                if DROPS {
-                    (ranks[spare as usize], ids[right as usize]) =
-                        (ranks[previous as usize], NO_ID);
-                } else {
-                    ranks[right as usize] = NO_RANK;
-                }
-                (ids[at as usize], links[at as usize][1], links[next as usize][0]) =
-                    (merged, next, at);
-                (*lefts, *rights, *places) = (
-                    [ids[previous as usize], merged],
-                    [merged, ids[next as usize]],
-                    [previous, at],
-                );
-            }
-            // Whole vectors are quicker than a scalar remainder, unless there is nothing else.
-            let count =
-                if merging < 3 { 2 * merging } else { (2 * merging).next_multiple_of(LANES) };
-            self.pairs.rank_all(simd, lefts, rights, &mut new_ranks[..count]);
-            places[..2 * merging]
-                .iter()
-                .zip(&*new_ranks)
-                .for_each(|(&at, &rank)| ranks[at as usize] = rank);
-            active = &mut active[..going_on];
+        let max_row = if dropper.is_some() { dropout::MAX_ROW } else { MAX_ROW };
+        let all = &symbols.values;
+        columns.first_ranks.resize(all.len(), NO_RANK);
+        if let Some(pairs) = all.len().checked_sub(1) {
+            self.pairs.rank_all(simd, all, &all[1..], &mut columns.first_ranks[..pairs]);
         }
+        columns.load(symbols, max_row);
+        self.run_rounds(simd, columns, dropper.as_deref_mut());
+        let ids = columns.ids.as_flattened();
+        for (row, &start) in symbols.rows().zip(&columns.starts) {
+            match (start, dropper.as_deref_mut()) {
+                (Some(mut at), _) => {
+                    while ids[at] != NO_ID {
+                        merged.values.push(ids[at]);
+                        at += LANES;
+                    }
+                }
+                _ if row.len() <= max_row => merged.values.extend_from_slice(row),
+                (_, None) => self.merge_by_windows(row, &mut merged.values),
+                (_, Some(dropper)) => {
+                    self.merge_with_heap(row, || dropper.keeps(), |id, _| merged.values.push(id))
+                }
+            }
+            merged.end_row();
+        }
+    }
+
+    #[inline(always)]
+    fn run_rounds<S: Simd>(
+        self,
+        simd: S,
+        columns: &mut Columns,
+        mut dropper: Option<&mut Dropper>,
+    ) {
+        let Columns { order, ids, ranks, groups, made: [lefts, rights, new_ranks], .. } = columns;
+        for group in groups.iter_mut() {
+            group.best = least_candidates(simd, &ranks[group.span()], 0).to_array();
+        }
+        if let Some(dropper) = &mut dropper {
+            dropper.start(groups.len());
+        }
+        while !groups.is_empty() {
+            let mut active = 0;
+            for index in 0..groups.len() {
+                let mut group = groups[index];
+                let mut best = u32x16::load_array(simd, group.best);
+                if let Some(dropper) = &mut dropper {
+                    best = dropper.choose(simd, group.number, &ranks[group.span()], best);
+                }
+                if best.simd_lt(NO_CANDIDATE).any_true() {
+                    let [before, joined, after] = self.join(simd, &mut group, best, ids);
+                    lefts[2 * active..][..2].copy_from_slice(&[before, joined]);
+                    rights[2 * active..][..2].copy_from_slice(&[joined, after]);
+                    groups[active] = group;
+                    active += 1;
+                }
+            }
+            groups.truncate(active);
+            let new_ranks = &mut new_ranks[..2 * active];
+            if order.len() > LANES / 4 {
+                let (lefts, rights) = (lefts.as_flattened(), rights.as_flattened());
+                self.pairs.rank_all(simd, lefts, rights, new_ranks.as_flattened_mut());
+            } else {
+                // Most lanes are empty.
+                for (side, ranks) in new_ranks.iter_mut().enumerate() {
+                    for lane in 0..order.len() {
+                        ranks[lane] = self.pairs.rank(lefts[side][lane], rights[side][lane]);
+                    }
+                }
+            }
+            for (group, &new_ranks) in groups.iter_mut().zip(new_ranks.as_chunks().0) {
+                group.enter_ranks(simd, new_ranks, ranks);
+            }
+        }
+    }
+
+    /// Makes each row's chosen merge. Returns the new ids, between those of their neighbours.
+    #[inline(always)]
+    fn join<S: Simd>(
+        self,
+        simd: S,
+        group: &mut Group,
+        chosen: u32x16<S>,
+        ids: &mut [Lanes],
+    ) -> [Lanes; 3] {
+        let (merges, none) = (chosen.simd_lt(NO_CANDIDATE), u32x16::splat(simd, NO_ID));
+        let at = merges.select(chosen & ((1 << PLACE_BITS) - 1), u32x16::splat(simd, 1 << 16));
+        let joined = merges.select(self.pairs.merged_all(simd, chosen >> PLACE_BITS), none);
+        let (ids, mut before, mut after) = (&mut ids[group.span()], none, none);
+        let (mut here, mut distance) = (u32x16::load_array(simd, ids[0]), at.cast_signed());
+        for place in 0..ids.len() - 1 {
+            let next = u32x16::load_array(simd, ids[place + 1]);
+            before = distance.simd_eq(1).select(here, before);
+            after = distance.simd_eq(-1).select(next, after);
+            let moved = distance.simd_eq(0).select(joined, next);
+            ids[place] = distance.simd_gt(0).select(here, moved).to_array();
+            (here, distance) = (next, distance - 1);
+        }
+        group.best = at.to_array();
+        [before.to_array(), joined.to_array(), after.to_array()]
     }
 }
 
-/// The least rank of a row, above its lane.
-#[inline(always)]
-fn best_candidate<S: Simd, const DROPS: bool>(simd: S, ranks: &[u32], row: Row) -> u32 {
-    // Subtracting the least makes refused candidates wrap around, to beyond all the others.
-    let least = if DROPS { row.least } else { 0 };
-    let (mut best, mut at) = (u32x16::splat(simd, u32::MAX), 0);
-    loop {
-        let lanes = u32x16::from_fn(simd, |lane| lane as u32) + at;
-        let vector = u32x16::from_slice(simd, &ranks[(row.start + at) as usize..][..LANES]);
-        best = lanes
-            .simd_lt(row.lanes)
-            .select(best.min(((vector << LANE_BITS) | lanes) - least), best);
-        at += LANES as u32;
-        if at >= row.lanes {
-            return best.reduce_min().saturating_add(least);
+impl Group {
+    #[inline(always)]
+    fn span(&self) -> std::ops::Range<usize> {
+        self.first..self.first + self.height + 1
+    }
+
+    /// Closes up the ranks as the ids were, and finds the next candidates.
+    #[inline(always)]
+    fn enter_ranks<S: Simd>(&mut self, simd: S, [before, after]: [Lanes; 2], ranks: &mut [Lanes]) {
+        let (before, after) = (u32x16::load_array(simd, before), u32x16::load_array(simd, after));
+        let (ranks, mut best) = (&mut ranks[self.span()], u32x16::splat(simd, u32::MAX));
+        let mut here = u32x16::load_array(simd, ranks[0]);
+        let mut distance = u32x16::load_array(simd, self.best).cast_signed();
+        for place in 0..ranks.len() - 1 {
+            let next = u32x16::load_array(simd, ranks[place + 1]);
+            let kept = distance.simd_eq(1).select(before, here);
+            let rank = distance.simd_gt(0).select(kept, distance.simd_eq(0).select(after, next));
+            ranks[place] = rank.to_array();
+            best = best.min(rank << PLACE_BITS | place as u32);
+            (here, distance) = (next, distance - 1);
         }
+        (self.best, self.height) = (best.to_array(), self.height - 1);
     }
 }
 
+/// Each row's least candidate from `floor` up, less the floor. Those below wrap around, past all others.
 #[inline(always)]
-fn collect(
-    symbols: &Ragged<u32>,
-    lists: &Lists,
-    mut merge_long: impl FnMut(&[u32], &mut Vec<u32>),
-    ids: &mut Ragged<u32>,
-) {
-    let mut short_rows = 0..;
-    for row in symbols.rows() {
-        if row.len() > MAX_ROW {
-            merge_long(row, &mut ids.values);
-        } else if let Some(index) = short_rows.next() {
-            lists.tokens(index).for_each(|(id, _)| ids.values.push(id));
-        }
-        ids.end_row();
+pub(super) fn least_candidates<S: Simd>(
+    simd: S,
+    ranks: &[Lanes],
+    floor: impl SimdInto<u32x16<S>, S>,
+) -> u32x16<S> {
+    let (floor, mut best) = (floor.simd_into(simd), u32x16::splat(simd, u32::MAX));
+    for (place, &ranks) in (0..).zip(ranks) {
+        best = best.min((u32x16::load_array(simd, ranks) << PLACE_BITS | place) - floor);
     }
+    best
 }
 
 #[cfg(test)]
@@ -244,22 +278,23 @@ mod tests {
             if round % 2 == 0 {
                 merges.shuffle(&mut rng);
             }
+            let (rows, longest) = [(3, round + 1), (40, 30), (1, 3 * round)][round % 3];
             let mut row = |_| {
-                (0..rng.random_range(0..round + 1))
+                (0..rng.random_range(0..longest))
                     .map(|_| rng.random_range(0..letters))
                     .collect::<Vec<u32>>()
             };
-            let symbols: Ragged<u32> = (0..3).map(&mut row).collect();
+            let symbols: Ragged<u32> = (0..rows).map(&mut row).collect();
             let expected: Ragged<u32> =
                 symbols.rows().map(|row| textbook(&merges, row.to_vec())).collect();
             let table = crate::bpe::model::pairs::Pairs::new(&merges);
             let merger = Merger { pairs: table.ranks(&merges) };
             for &level in Level::available() {
-                let (mut plain, mut kept, mut lists) =
-                    <(Ragged<u32>, Ragged<u32>, Lists)>::default();
-                dispatch!(level, simd => merger.merge(simd, &symbols, &mut lists, &mut plain));
-                dispatch!(level, simd => merger.merge_some(simd, &symbols, || true, &mut lists, &mut kept));
-                assert_eq!((&plain, &kept), (&expected, &expected), "{level:?}");
+                for dropper in [None, Some(&mut Dropper::new(0.0, 0, 0).unwrap())] {
+                    let (mut merged, mut columns) = Default::default();
+                    dispatch!(level, simd => merger.merge(simd, &symbols, dropper, &mut columns, &mut merged));
+                    assert_eq!(merged, expected, "{level:?}");
+                }
             }
         }
     }

@@ -3,6 +3,8 @@
 pub(super) mod alphabet;
 mod cache;
 mod deferred;
+mod dropout;
+mod folds;
 mod hits;
 mod joins;
 mod long_rows;
@@ -13,6 +15,7 @@ mod whole_tokens;
 
 use once_cell::race::OnceBox;
 
+pub(super) use dropout::Dropper;
 pub(super) use joins::Joins;
 pub(super) use lookup::{PieceEncoder, PieceScratch};
 
@@ -21,6 +24,7 @@ use crate::runtime::simd::dispatch;
 use crate::runtime::{Buffer, Lexicon, Ragged, Result, ensure};
 use alphabet::{Alphabet, ModelOptions, Spelling};
 use cache::Cache;
+use folds::Folds;
 use merge::Merger;
 use pairs::{NO_ID, NO_RANK, Pairs};
 use whole_tokens::TokenFilter;
@@ -84,6 +88,7 @@ pub struct Model {
     /// A piece that is in the vocabulary is that token, even if the merges would not build it.
     pub ignore_merges: bool,
     token_filter: OnceBox<TokenFilter>,
+    folds: OnceBox<Folds>,
     /// Pieces of up to 15 bytes and 6 ids.
     short: Cache<2>,
     /// Pieces of up to 31 bytes and 12 ids.
@@ -104,6 +109,7 @@ impl Model {
             alphabet,
             ignore_merges: options.ignore_merges,
             token_filter: OnceBox::new(),
+            folds: OnceBox::new(),
             short: Cache::new(SHORT_CACHE_BYTES),
             long: Cache::new(LONG_CACHE_BYTES),
         })
@@ -130,7 +136,7 @@ impl Model {
         if self.tables.merges().is_empty() {
             return symbols;
         }
-        dispatch!(simd => self.merger().merge(simd, &symbols, &mut Default::default(), &mut merged));
+        dispatch!(simd => self.merger().merge(simd, &symbols, None, &mut Default::default(), &mut merged));
         let whole = self.whole_tokens(pieces.rows(), &mut Ragged::default());
         let row = |index| {
             whole.get(index).and_then(Option::as_ref).map_or(&merged[index], std::slice::from_ref)

@@ -8,6 +8,7 @@
 //! rank is the merged id above a few bits that order that id's merges, which saves a third load.
 
 use fearless_simd::prelude::*;
+use fearless_simd::u32x16;
 use fearless_simd_macros::simd;
 
 use crate::runtime::memory::prefetch;
@@ -83,8 +84,7 @@ impl Hash {
 impl PairRanks<'_> {
     /// The slot that holds the pair, if any does.
     #[inline(always)]
-    fn slot(self, left: u32, right: u32) -> u32 {
-        let hash = Hash::of(left, right);
+    fn slot(self, hash: Hash) -> u32 {
         let bucket = *self.buckets.get(reduce(hash.0, self.buckets.len())).unwrap_or(&0);
         std::hint::select_unpredictable(
             hash.filter() & !bucket == 0,
@@ -103,7 +103,7 @@ impl PairRanks<'_> {
 
     #[inline(always)]
     pub fn rank(self, left: u32, right: u32) -> u32 {
-        self.rank_in(self.slot(left, right), left, right)
+        self.rank_in(self.slot(Hash::of(left, right)), left, right)
     }
 
     /// The id that the merge of this rank gives.
@@ -112,13 +112,23 @@ impl PairRanks<'_> {
         self.id_shift.map_or_else(|| self.merges[rank as usize][2], |shift| rank >> shift)
     }
 
+    /// As [`Self::merged`]. A lane with no rank gets any id.
+    #[inline(always)]
+    pub fn merged_all<S: Simd>(self, simd: S, ranks: u32x16<S>) -> u32x16<S> {
+        if let Some(shift) = self.id_shift {
+            return ranks >> shift;
+        }
+        let merged = |rank: u32| self.merges.get(rank as usize).map_or(0, |merge| merge[2]);
+        u32x16::load_array(simd, ranks.to_array().map(merged))
+    }
+
     /// The loops cannot panic and have no branches, so they compile to vector gathers.
     #[inline(never)]
     #[simd]
     pub fn rank_all<S: Simd>(self, _simd: S, lefts: &[u32], rights: &[u32], ranks: &mut [u32]) {
         let (lefts, rights) = (&lefts[..ranks.len()], &rights[..ranks.len()]);
         for at in 0..ranks.len() {
-            ranks[at] = self.slot(lefts[at], rights[at]);
+            ranks[at] = self.slot(Hash::of(lefts[at], rights[at]));
         }
         for &slot in &*ranks {
             prefetch(self.slots.as_ptr().wrapping_add(slot as usize));

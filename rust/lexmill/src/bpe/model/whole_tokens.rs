@@ -13,13 +13,13 @@ const FILTER_BITS: u32 = 20;
 pub struct TokenFilter(Vec<u64>);
 
 impl TokenFilter {
-    fn new(model: &Model) -> Self {
+    fn new(model: &Model, texts: &Ragged<u8>) -> Self {
         // A character that stands for a space gives a token more than one text.
         if model.alphabet.spelling != Spelling::Bytes {
             return Self(Vec::new());
         }
         let mut words = vec![0; 1 << FILTER_BITS >> 6];
-        for bit in model.token_texts().rows().map(Self::bit) {
+        for bit in texts.rows().map(Self::bit) {
             words[bit / 64] |= 1 << (bit % 64);
         }
         Self(words)
@@ -58,7 +58,12 @@ impl Model {
     pub fn seed_cache(&self) {
         /// Later tokens are too rare to be worth their room.
         const MOST: usize = 100_000;
-        let Ragged { values: mut padded, offsets } = self.token_texts();
+        let texts = self.token_texts();
+        if self.ignore_merges {
+            self.token_filter.get_or_init(|| Box::new(TokenFilter::new(self, &texts)));
+        }
+        self.folds();
+        let Ragged { values: mut padded, offsets } = texts;
         padded.extend([0; 64]);
         let bounds: Vec<u32> =
             offsets.into_iter().take(MOST).map_while(|at| at.try_into().ok()).collect();
@@ -80,7 +85,8 @@ impl Model {
         if !self.ignore_merges {
             return Vec::new();
         }
-        let filter = self.token_filter.get_or_init(|| Box::new(TokenFilter::new(self)));
+        let filter =
+            self.token_filter.get_or_init(|| Box::new(TokenFilter::new(self, &self.token_texts())));
         let mut ids: Vec<_> =
             pieces.clone().map(|piece| filter.admits(piece).then_some(0)).collect();
         spelled.clear();

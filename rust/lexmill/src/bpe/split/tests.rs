@@ -37,6 +37,7 @@ fn the_leads_of_letters_start_nothing_else() {
             ranges.iter().zip(bytes).all(|(&(first, last), byte)| (first..=last).contains(&byte))
         };
         if vector::LETTER_LEADS.chunks(1).any(fits)
+            || vector::LETTER_PAIRS.iter().any(|own| fits(own))
             || vector::LETTER_TRIPLES.iter().any(|own| fits(own))
         {
             assert!(Classes::get().of(char.into()) & classes::LETTER != 0, "{char:?}");

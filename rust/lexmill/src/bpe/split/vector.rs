@@ -15,6 +15,13 @@ const BLOCK: usize = 64;
 /// Ranges of the first bytes of characters that are all letters: much of Latin, Cyrillic, Han and Hangul.
 pub(super) const LETTER_LEADS: [(u8, u8); 4] =
     [(0xc4, 0xca), (0xd0, 0xd1), (0xe5, 0xe9), (0xeb, 0xec)];
+/// More letters, by the ranges of their two bytes: most of Latin-1 and of Greek.
+pub(super) const LETTER_PAIRS: [[(u8, u8); 2]; 4] = [
+    [(0xc3, 0xc3), (0x98, 0xb6)],
+    [(0xc3, 0xc3), (0xb8, 0xbf)],
+    [(0xce, 0xce), (0xa3, 0xbf)],
+    [(0xcf, 0xcf), (0x80, 0xb5)],
+];
 /// More letters, by the ranges of their three bytes: kana, and the rest of Han.
 pub(super) const LETTER_TRIPLES: [[(u8, u8); 3]; 4] = [
     [(0xe3, 0xe3), (0x81, 0x83), (0x81, 0x96)],
@@ -123,14 +130,20 @@ impl Masks {
             for (first, last) in LETTER_LEADS {
                 letters |= among!(bytes, first, last);
             }
-            if bytes.simd_ge(0xe3).any_true() {
-                for ranges in LETTER_TRIPLES {
-                    let mut all = u64::MAX;
-                    for (index, (first, last)) in ranges.into_iter().enumerate() {
-                        all &= among!(bytes, first, last) >> index;
+            macro_rules! add_letters {
+                ($sequences:expr) => {
+                    for ranges in $sequences {
+                        let mut all = u64::MAX;
+                        for (index, (first, last)) in ranges.into_iter().enumerate() {
+                            all &= among!(bytes, first, last) >> index;
+                        }
+                        letters |= all;
                     }
-                    letters |= all;
-                }
+                };
+            }
+            add_letters!(LETTER_PAIRS);
+            if bytes.simd_ge(0xe3).any_true() {
+                add_letters!(LETTER_TRIPLES);
             }
             // o200k needs to know their case too.
             letters &= if style == Style::O200k { 0 } else { leads };

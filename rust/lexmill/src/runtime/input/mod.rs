@@ -1,11 +1,13 @@
 //! Text input: files and streams, cut into chunks that threads can share.
 
+mod code_points;
 mod json_lines;
 mod open;
 mod reader;
 mod recut;
 mod texts;
 
+pub use code_points::push_code_points;
 pub(crate) use json_lines::Append;
 pub use json_lines::JsonLines;
 pub use open::{lines, open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8};
