@@ -76,26 +76,27 @@ impl<const N: usize> Packed<N> {
 /// The bytes of a piece, inverted, then zeros. UTF-8 has no 0xff, so that tells the length too.
 pub type Key<const N: usize> = [u64; N];
 
-/// From the byte `32 - n` on, this keeps `n` bytes.
-static PREFIXES: [u8; 64] = {
-    let mut bytes = [0; 64];
-    *bytes.first_chunk_mut().unwrap() = [0xff; 32];
-    bytes
-};
+/// The words of a text, to make a key of.
+#[inline(always)]
+pub fn words<const N: usize>(padded: &[u8]) -> [u64; N] {
+    let words = padded[..8 * N].as_chunks().0;
+    std::array::from_fn(|word| u64::from_le_bytes(words[word]))
+}
 
 /// The key of the first `len` bytes. A piece that fills the key's last byte is never cached.
 #[inline(always)]
-pub fn key<const N: usize>(padded: &[u8], len: usize) -> Key<N> {
-    let [text, mask] =
-        [padded, &PREFIXES[32 - len.min(8 * N)..]].map(|bytes| bytes[..8 * N].as_chunks().0);
-    std::array::from_fn(|word| !u64::from_le_bytes(text[word]) & u64::from_le_bytes(mask[word]))
+pub fn key<const N: usize>(words: [u64; N], len: u32) -> Key<N> {
+    std::array::from_fn(|word| {
+        let bits = 8 * len.min(8 * N as u32).saturating_sub(8 * word as u32);
+        !(words[word] | u64::MAX.unbounded_shl(bits))
+    })
 }
 
 /// A key and its ids.
-pub type Slot<const N: usize> = [[AtomicU64; N]; 2];
+type Slot<const N: usize> = [[AtomicU64; N]; 2];
 
 #[inline(always)]
-pub fn read<const N: usize>([stored, ids]: &Slot<N>, key: Key<N>) -> Option<Packed<N>> {
+fn read<const N: usize>([stored, ids]: &Slot<N>, key: Key<N>) -> Option<Packed<N>> {
     let mut difference = stored[0].load(Acquire) ^ key[0];
     for word in 1..N {
         difference |= stored[word].load(Relaxed) ^ key[word];
@@ -103,14 +104,16 @@ pub fn read<const N: usize>([stored, ids]: &Slot<N>, key: Key<N>) -> Option<Pack
     (difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
 }
 
-/// Multiplies the words in twos, and folds the halves of each product together.
+/// Multiplies halves of words, which vectors of every level do well.
 #[inline(always)]
 pub fn hash<const N: usize>(key: Key<N>) -> u32 {
-    let mix = |hash: u64, &[low, high]: &[u64; 2]| {
-        let product = u128::from(low ^ hash) * u128::from(high ^ 0x9e37_79b9_7f4a_7c15);
-        product as u64 ^ (product >> 64) as u64
+    let product = |word: u64, factor: u32| u64::from(word as u32) * u64::from(factor);
+    let mix = |sum: u64, word: u64| {
+        let word = word ^ sum;
+        product(word, 0x9e37_79b1).wrapping_add(product(word >> 32, 0x85eb_ca77).rotate_left(13))
     };
-    key.as_chunks().0.iter().fold(0x243f_6a88_85a3_0800, mix) as u32
+    let sum = key.into_iter().fold(0, mix);
+    (product(sum ^ sum >> 32, 0xc2b2_ae3d) >> 24) as u32
 }
 
 pub struct Table<const N: usize> {
@@ -123,35 +126,43 @@ pub struct Table<const N: usize> {
 #[repr(align(128))]
 struct Counter(AtomicUsize);
 
-/// A table's slots, whose number is a power of two.
+/// A table's slots, whose number is a power of two, and one less than that number.
 #[derive(Clone, Copy)]
-pub struct Slots<'a, const N: usize>(&'a [Slot<N>]);
+pub struct Slots<'a, const N: usize>(&'a [Slot<N>], usize);
 
 impl<'a, const N: usize> Slots<'a, N> {
     #[inline(always)]
-    fn home(self, hash: u32) -> usize {
-        hash as usize & (self.0.len() - 1)
+    fn at(self, hash: u32) -> &'a Slot<N> {
+        &self.0[hash as usize & self.1]
     }
 
     #[inline(always)]
     pub fn prefetch(self, hash: u32) {
-        prefetch(self.0.as_ptr().wrapping_add(self.home(hash)));
+        prefetch(self.at(hash));
     }
 
     #[inline(always)]
     pub fn prefetch_to_write(self, hash: u32) {
-        prefetch_to_write(self.0.as_ptr().wrapping_add(self.home(hash)));
+        prefetch_to_write(self.at(hash));
     }
 
+    /// Starts loading the second line that [`Self::get`] reads, unless the first has room.
     #[inline(always)]
-    pub fn at(self, hash: u32) -> &'a Slot<N> {
-        &self.0[self.home(hash)]
+    pub fn prefetch_further(self, hash: u32) {
+        let is_taken = |hash| self.at(hash)[0][0].load(Relaxed) != 0;
+        self.prefetch(hash ^ (2 * u32::from(is_taken(hash) & is_taken(hash ^ 1))));
     }
 
     /// XOR keeps the first steps within the cache line that is already loaded.
     #[inline(always)]
     fn probes(self, hash: u32) -> impl Iterator<Item = &'a Slot<N>> {
         (0..MAX_PROBES).map(move |step| self.at(hash ^ step))
+    }
+
+    /// Looks only in the cache line of the key's home, so it never waits for a second one.
+    #[inline(always)]
+    pub fn get_near(self, hash: u32, key: Key<N>) -> Option<Packed<N>> {
+        read(self.at(hash), key).or_else(|| read(self.at(hash ^ 1), key))
     }
 
     #[inline(always)]
@@ -196,9 +207,9 @@ impl<const N: usize> Table<N> {
     #[inline(always)]
     pub fn slots(&self) -> Slots<'_, N> {
         let slots = self.words.as_chunks().0.as_chunks().0;
-        // Lets the compiler see that every home is within bounds.
-        assert!(!slots.is_empty());
-        Slots(slots)
+        // In this form, the compiler sees that a masked hash is within bounds.
+        let mask = slots.len().checked_sub(1).expect("a table has slots");
+        Slots(&slots[..=mask], mask)
     }
 
     fn grown(&self) -> Self {

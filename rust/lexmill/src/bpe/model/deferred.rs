@@ -2,14 +2,30 @@
 
 use std::ops::Range;
 
+use super::cache::{self, Key};
 use crate::runtime::Ragged;
 use crate::runtime::memory::extend_short;
 
 const RECENT: usize = 2048;
 
+/// A piece's key, and its hash in each cache that could have it.
+pub struct Keys {
+    pub key: Key<4>,
+    pub short: Option<u32>,
+    pub long: Option<u32>,
+}
+
+impl Keys {
+    #[inline(always)]
+    pub fn short_key(&self) -> Key<2> {
+        [self.key[0], self.key[1]]
+    }
+}
+
 pub struct Deferred {
     /// Seldom with repeats.
     pub pieces: Ragged<u8>,
+    pub keys: Vec<Keys>,
     holes: Vec<Hole>,
     /// By hash, a piece that may be the same. Entries may be stale.
     recent: [u16; RECENT],
@@ -17,7 +33,12 @@ pub struct Deferred {
 
 impl Default for Deferred {
     fn default() -> Self {
-        Self { pieces: Ragged::default(), holes: Vec::new(), recent: [u16::MAX; _] }
+        Self {
+            pieces: Ragged::default(),
+            keys: Vec::new(),
+            holes: Vec::new(),
+            recent: [u16::MAX; _],
+        }
     }
 }
 
@@ -34,32 +55,36 @@ impl Deferred {
         self.holes.len()
     }
 
-    /// The piece's ids belong `ahead` values past the present end of `rows`.
-    #[cold]
-    #[inline(never)]
+    /// The piece's ids belong in `row`, before the value `at`. Returns its keys unless it is a repeat.
+    #[inline(always)]
     pub fn push(
         &mut self,
         padded: &[u8],
         range: Range<usize>,
-        hash: u32,
-        rows: &Ragged<u32>,
-        ahead: usize,
-    ) {
-        let (text, pieces) = (&padded[range.clone()], &mut self.pieces);
-        let recent = &mut self.recent[(hash as usize ^ text.len()) % RECENT];
-        let mut piece = usize::from(*recent);
-        if piece >= pieces.len() || pieces[piece] != *text {
-            (piece, *recent) = (pieces.len(), pieces.len() as u16);
-            extend_short(&mut pieces.values, padded, range);
-            pieces.end_row();
+        row: usize,
+        at: usize,
+    ) -> Option<&Keys> {
+        let len = range.end - range.start;
+        let key @ [low, high, ..] =
+            cache::key::<4>(cache::words(&padded[range.start..]), len as u32);
+        let hash = cache::hash(key);
+        let recent = &mut self.recent[hash as usize % RECENT];
+        let piece = usize::from(*recent);
+        if self.keys.get(piece).is_some_and(|other| other.key == key) && len < 32 {
+            self.holes.push(Hole { piece, row, at });
+            return None;
         }
-        self.holes.push(Hole { piece, row: rows.len(), at: rows.values.len() + ahead });
-    }
-
-    /// Lets keys be loaded from any piece with no regard for the end of the text.
-    #[inline]
-    pub fn pad(&mut self) {
-        self.pieces.values.extend_from_slice(&[0; 32]);
+        *recent = self.keys.len() as u16;
+        self.holes.push(Hole { piece: self.keys.len(), row, at });
+        extend_short(&mut self.pieces.values, padded, range);
+        self.pieces.end_row();
+        // Inverted, a continuation byte starts with the bits 01.
+        let is_ascii = |word: u64| !word & word << 1 & 0x8080_8080_8080_8080 == 0;
+        // Short ASCII seldom has too many ids for the first cache.
+        let may_be_long = (len < 32) & ((len >= 16) | !(is_ascii(low) & is_ascii(high)));
+        let short = (len < 16).then_some(cache::hash([low, high]));
+        self.keys.push(Keys { key, short, long: may_be_long.then_some(hash) });
+        self.keys.last()
     }
 
     /// Puts each piece's ids in their places, and forgets the pieces.
@@ -78,5 +103,6 @@ impl Deferred {
             (end, end_row) = (at, row + 1);
         }
         self.pieces.clear();
+        self.keys.clear();
     }
 }

@@ -14,6 +14,7 @@ use super::Model;
 use super::alphabet::Spelling;
 use super::pairs::{ID_BITS, NO_ID, NO_RANK};
 use crate::bpe::byte_level;
+use crate::runtime::memory::prefetch;
 
 const KINDS: usize = 32;
 const COUNT_SHIFT: u32 = 60;
@@ -100,16 +101,26 @@ impl Folds {
         [packed | (symbols.len() as u64) << COUNT_SHIFT, barred]
     }
 
+    /// Starts loading what [`Self::push_symbols`] needs for the 3-byte characters that end a piece.
+    /// Scripts of shorter ones have few, and they stay in the CPU's cache.
+    #[inline(always)]
+    pub fn prefetch(&self, piece: &[u8]) {
+        for &char in
+            piece.as_rchunks().1.iter().rev().take_while(|[lead, _, _]| lead & 0xf0 == 0xe0)
+        {
+            prefetch(&self.entries[of_three(char)]);
+        }
+    }
+
     /// Appends the symbols of `piece`.
     #[inline(always)]
     pub fn push_symbols(&self, model: &Model, piece: &[u8], symbols: &mut Vec<u32>) {
         let kind = |at: usize| piece.get(at).map_or(0, |&byte| 1 << KIND_OF[usize::from(byte)]);
         let mut at = 0;
         while at < piece.len() {
-            let low = |byte: u8| usize::from(byte & 0x3f);
             let (width, code_point) = match piece[at..] {
-                [a @ 0xe0..0xf0, b, c, ..] => (3, low(a & 0xf) << 12 | low(b) << 6 | low(c)),
-                [a @ 0xc0..0xe0, b, ..] => (2, low(a) << 6 | low(b)),
+                [a @ 0xe0..0xf0, b, c, ..] => (3, of_three([a, b, c])),
+                [a @ 0xc0..0xe0, b, ..] => (2, of_three([0, a, b])),
                 [0xf0..=0xff, _, _, _, ..] => (4, 0),
                 _ => (1, 0),
             };
@@ -118,8 +129,8 @@ impl Folds {
                 0 => [UNFOLDED, 0],
                 _ => self.entry(model, code_point, char),
             };
-            let neighbours: u64 = kind(at.wrapping_sub(1)) | kind(at + width) << KINDS;
-            if ids == UNFOLDED || barred & neighbours != 0 {
+            let neighbours = || -> u64 { kind(at.wrapping_sub(1)) | kind(at + width) << KINDS };
+            if ids == UNFOLDED || barred & neighbours() != 0 {
                 model.alphabet.push_symbols(&model.tables.tokens, char, symbols);
             } else {
                 let len = symbols.len() + (ids >> COUNT_SHIFT) as usize;
@@ -144,6 +155,12 @@ impl Folds {
             ids => [ids, barred.load(Relaxed)],
         }
     }
+}
+
+/// The code point that three bytes of UTF-8 spell.
+#[inline(always)]
+fn of_three([a, b, c]: [u8; 3]) -> usize {
+    usize::from(a & 0xf) << 12 | usize::from(b & 0x3f) << 6 | usize::from(c & 0x3f)
 }
 
 /// The first and last bytes that a token spells, and whether it could lie within one character.

@@ -6,8 +6,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::cache::{self, Key, Packed, Slots, Table};
-use super::deferred::Deferred;
+use super::cache::{Packed, Slots, Table};
+use super::deferred::{Deferred, Keys};
 use super::hits::Stage;
 use super::merge::Columns;
 use super::{Dropper, Model};
@@ -21,16 +21,15 @@ const ENOUGH_DEFERRED: usize = 512;
 /// One thread's memory.
 #[derive(Default)]
 pub struct PieceScratch {
+    stage: Stage,
     missing: Deferred,
     work: Work,
 }
 
 #[derive(Default)]
 struct Work {
-    stage: Stage,
-    /// For each deferred piece, its row of `found`, and its key in the second cache.
+    /// For each deferred piece, its row of `found`.
     answers: Vec<usize>,
-    long_keys: Vec<Option<(u32, Key<4>)>>,
     /// The deferred pieces that neither cache has.
     new: Vec<usize>,
     found: Ragged<u32>,
@@ -49,11 +48,41 @@ pub struct PieceEncoder<'a> {
 impl PieceEncoder<'_> {
     /// With `ENDS_ROWS`, each piece ends a row. Some ids may be missing until [`Self::settle`].
     pub fn push<const ENDS_ROWS: bool>(&mut self, padded: &[u8], bounds: &[u32]) {
-        let (table, PieceScratch { missing, work }) =
-            (self.model.short.table(), &mut *self.scratch);
-        dispatch!(simd => work.stage.look_up::<_, ENDS_ROWS>(simd, &table, (padded, bounds), self.rows, missing));
-        if missing.holes() >= ENOUGH_DEFERRED {
+        dispatch!(simd => self.push_cached::<_, ENDS_ROWS>(simd, padded, bounds));
+        if self.scratch.missing.holes() >= ENOUGH_DEFERRED {
             self.settle();
+        }
+    }
+
+    /// Appends the ids that the first cache has, and defers the other pieces.
+    #[simd]
+    fn push_cached<S: Simd, const ENDS_ROWS: bool>(
+        &mut self,
+        simd: S,
+        padded: &[u8],
+        bounds: &[u32],
+    ) {
+        let (short, PieceScratch { stage, missing, .. }) =
+            (self.model.short.table(), &mut *self.scratch);
+        let (first_row, first_id) = (self.rows.len(), self.rows.values.len());
+        let hits = stage.look_up::<S, ENDS_ROWS>(simd, &short, padded, bounds);
+        self.rows.values.extend_from_slice(hits.ids);
+        if ENDS_ROWS {
+            self.rows.offsets.extend(hits.ends.iter().map(|&end| first_id + usize::from(end)));
+        }
+        if hits.misses.is_empty() {
+            return;
+        }
+        let long = self.model.long.table();
+        let (short, long) = (short.slots(), long.slots());
+        for [index, before] in hits.misses.iter().map(|miss| miss.map(usize::from)) {
+            let piece = bounds[index] as usize..bounds[index + 1] as usize;
+            let row = first_row + if ENDS_ROWS { index } else { 0 };
+            if let Some(keys) = missing.push(padded, piece, row, first_id + before) {
+                short.prefetch_further(keys.short.unwrap_or(0));
+                long.prefetch(keys.long.unwrap_or(0));
+                long.prefetch(keys.long.unwrap_or(0) ^ 1);
+            }
         }
     }
 
@@ -67,63 +96,45 @@ impl PieceEncoder<'_> {
 
     /// Works out the deferred pieces.
     pub fn settle(&mut self) {
-        let PieceScratch { missing, work } = &mut *self.scratch;
+        let PieceScratch { missing, work, .. } = &mut *self.scratch;
         if missing.holes() > 0 {
-            missing.pad();
-            dispatch!(simd => work.answer(simd, self.model, &missing.pieces));
+            dispatch!(simd => work.answer(simd, self.model, missing));
             missing.fill(|piece| &work.found[work.answers[piece]], self.rows);
         }
     }
 }
 
-/// The key of a deferred piece, if it is short enough.
-#[inline(always)]
-fn key<const N: usize>(pieces: &Ragged<u8>, piece: usize) -> Option<Key<N>> {
-    let range = pieces.range(piece);
-    (range.len() < 8 * N).then(|| cache::key(&pieces.values[range.start..], range.len()))
-}
-
-/// Whether a piece could have too many bytes or ids for the first cache. ASCII seldom has many ids.
-#[inline(always)]
-fn may_be_long(key: &Key<4>) -> bool {
-    // Inverted, a continuation byte starts with the bits 01.
-    let is_ascii = |word: u64| !word & word << 1 & 0x8080_8080_8080_8080 == 0;
-    (key[1] >> 56 != 0) | !(is_ascii(key[0]) & is_ascii(key[1]))
-}
-
 impl Work {
     #[inline(never)]
     #[simd]
-    fn answer<S: Simd>(&mut self, simd: S, model: &Model, pieces: &Ragged<u8>) {
+    fn answer<S: Simd>(&mut self, simd: S, model: &Model, missing: &Deferred) {
         let (short, long) = (model.short.table(), model.long.table());
-        self.find_cached(simd, long.slots(), pieces);
+        self.find_cached(simd, short.slots(), long.slots(), &missing.keys);
         if !self.new.is_empty() {
-            self.prepare_new(model, pieces);
+            self.prepare_new(model, &missing.pieces);
             model.merger().merge(simd, &self.symbols, None, &mut self.columns, &mut self.found);
-            self.remember_new(model, &short, &long, pieces);
+            self.remember_new(model, &short, &long, &missing.keys);
         }
     }
 
-    /// Answers the pieces that the second cache has, and lists the others as new.
+    /// Answers the pieces that a cache has after all, and lists the others as new.
     #[inline(always)]
-    fn find_cached<S: Simd>(&mut self, simd: S, slots: Slots<4>, pieces: &Ragged<u8>) {
-        let Self { answers, long_keys, new, found, .. } = self;
-        long_keys.clear();
-        for piece in 0..pieces.len() {
-            let key = key(pieces, piece).filter(may_be_long).map(|key| (cache::hash(key), key));
-            long_keys.push(key.inspect(|&(hash, _)| slots.prefetch(hash)));
-        }
+    fn find_cached<S: Simd>(&mut self, simd: S, short: Slots<2>, long: Slots<4>, keys: &[Keys]) {
+        let Self { answers, new, found, .. } = self;
         answers.clear();
         new.clear();
         found.clear();
-        for (piece, key) in long_keys.iter().enumerate() {
+        for (piece, own) in keys.iter().enumerate() {
             answers.push(found.len());
-            if let Some(ids) = key.and_then(|(hash, key)| slots.get(hash, key)) {
+            if let Some(ids) = own.short.and_then(|hash| short.get(hash, own.short_key())) {
                 ids.append_to(simd, &mut found.values);
-                found.end_row();
+            } else if let Some(ids) = own.long.and_then(|hash| long.get(hash, own.key)) {
+                ids.append_to(simd, &mut found.values);
             } else {
                 new.push(piece);
+                continue;
             }
+            found.end_row();
         }
     }
 
@@ -134,14 +145,16 @@ impl Work {
         let whole_tokens =
             model.whole_tokens(new.iter().map(|&piece| &pieces[piece]), &mut self.spelled);
         symbols.clear();
+        let folds = model.folds().filter(|_| !pieces.values.is_ascii());
+        if let Some(folds) = folds {
+            new.iter().for_each(|&piece| folds.prefetch(&pieces[piece]));
+        }
         for (index, &piece) in new.iter().enumerate() {
             answers[piece] = found.len() + index;
             let text = &pieces[piece];
             if let Some(&Some(id)) = whole_tokens.get(index) {
                 symbols.values.push(id);
-            } else if !text.is_ascii()
-                && let Some(folds) = model.folds()
-            {
+            } else if let Some(folds) = folds.filter(|_| !text.is_ascii()) {
                 folds.push_symbols(model, text, &mut symbols.values);
             } else {
                 model.alphabet.push_symbols(&model.tables.tokens, text, &mut symbols.values);
@@ -151,22 +164,18 @@ impl Work {
     }
 
     #[inline(always)]
-    fn remember_new(&self, model: &Model, short: &Table<2>, long: &Table<4>, pieces: &Ragged<u8>) {
-        for &piece in &self.new {
-            key::<2>(pieces, piece)
-                .inspect(|&key| short.slots().prefetch_to_write(cache::hash(key)));
-            self.long_keys[piece].inspect(|&(hash, _)| long.slots().prefetch_to_write(hash));
+    fn remember_new(&self, model: &Model, short: &Table<2>, long: &Table<4>, keys: &[Keys]) {
+        for own in self.new.iter().map(|&piece| &keys[piece]) {
+            if let Some(hash) = own.short {
+                short.slots().prefetch_to_write(hash);
+            }
         }
         for &piece in &self.new {
-            let ids = &self.found[self.answers[piece]];
-            if let Some(key) = key(pieces, piece)
-                && let Some(ids) = Packed::new(ids)
-            {
-                model.short.insert(short, key, ids);
-            } else if let Some((_, key)) = self.long_keys[piece]
-                && let Some(ids) = Packed::new(ids)
-            {
-                model.long.insert(long, key, ids);
+            let (own, ids) = (&keys[piece], &self.found[self.answers[piece]]);
+            if let Some(ids) = own.short.and_then(|_| Packed::new(ids)) {
+                model.short.insert(short, own.short_key(), ids);
+            } else if let Some(ids) = own.long.and_then(|_| Packed::new(ids)) {
+                model.long.insert(long, own.key, ids);
             }
         }
     }

@@ -43,7 +43,7 @@ struct Group {
 #[derive(Default)]
 pub struct Columns {
     /// Of each symbol with its next, as the rows lie in the input.
-    first_ranks: Vec<u32>,
+    first_ranks: Vec<Lanes>,
     /// The length and number of each row that is given a lane.
     order: Vec<u64>,
     /// For each row, where its column starts among the ids, if it has one.
@@ -60,6 +60,7 @@ impl Columns {
     #[inline(always)]
     fn load(&mut self, symbols: &Ragged<u32>, max_row: usize) {
         let Self { first_ranks, order, starts, ids, ranks, groups, made } = self;
+        let first_ranks = first_ranks.as_flattened();
         order.clear();
         for (row, range) in symbols.ranges().enumerate() {
             if (2..=max_row).contains(&range.len())
@@ -110,11 +111,12 @@ impl Merger<'_> {
         merged: &mut Ragged<u32>,
     ) {
         let max_row = if dropper.is_some() { dropout::MAX_ROW } else { MAX_ROW };
-        let all = &symbols.values;
-        columns.first_ranks.resize(all.len(), NO_RANK);
-        if let Some(pairs) = all.len().checked_sub(1) {
-            self.pairs.rank_all(simd, all, &all[1..], &mut columns.first_ranks[..pairs]);
-        }
+        let Columns { first_ranks, made: [lefts, ..], .. } = columns;
+        let vectors = symbols.values.len().div_ceil(LANES);
+        lefts.resize(vectors + 1, [0; LANES]);
+        first_ranks.resize(vectors, [0; LANES]);
+        lefts.as_flattened_mut()[..symbols.values.len()].copy_from_slice(&symbols.values);
+        self.pairs.rank_all(simd, lefts, lefts.as_flattened()[1..].as_chunks().0, first_ranks);
         columns.load(symbols, max_row);
         self.run_rounds(simd, columns, dropper.as_deref_mut());
         let ids = columns.ids.as_flattened();
@@ -169,8 +171,7 @@ impl Merger<'_> {
             groups.truncate(active);
             let new_ranks = &mut new_ranks[..2 * active];
             if order.len() > LANES / 4 {
-                let (lefts, rights) = (lefts.as_flattened(), rights.as_flattened());
-                self.pairs.rank_all(simd, lefts, rights, new_ranks.as_flattened_mut());
+                self.pairs.rank_all(simd, lefts, rights, new_ranks);
             } else {
                 // Most lanes are empty.
                 for (side, ranks) in new_ranks.iter_mut().enumerate() {

@@ -11,6 +11,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 use fearless_simd_macros::simd;
 
+use super::merge::{LANES, Lanes};
 use crate::runtime::memory::prefetch;
 use crate::runtime::model_file::{ModelFile, ModelWriter};
 use crate::runtime::{Buffer, Ragged, Result, ensure};
@@ -82,28 +83,23 @@ impl Hash {
 }
 
 impl PairRanks<'_> {
-    /// The slot that holds the pair, if any does.
     #[inline(always)]
-    fn slot(self, hash: Hash) -> u32 {
-        let bucket = *self.buckets.get(reduce(hash.0, self.buckets.len())).unwrap_or(&0);
-        std::hint::select_unpredictable(
-            hash.filter() & !bucket == 0,
-            hash.slot(bucket >> 16, self.slots.len()) as u32,
-            0,
-        )
+    fn bucket(self, left: u32, right: u32) -> u32 {
+        reduce(Hash::of(left, right).0, self.buckets.len()) as u32
     }
 
+    /// The slot that holds the pair, if any does.
     #[inline(always)]
-    fn rank_in(self, slot: u32, left: u32, right: u32) -> u32 {
-        // XOR leaves the rank of a matching entry, and a larger number for any other. That is capped
-        // by arithmetic, because `min` compiles to a branch that waits for the load.
-        let rest = *self.slots.get(slot as usize).unwrap_or(&EMPTY) ^ key(left, right);
-        (rest | (rest >> RANK_BITS).wrapping_neg() >> (64 - RANK_BITS)) as u32 & NO_RANK
+    fn slot(self, bucket: u32, left: u32, right: u32) -> u32 {
+        let hash = Hash::of(left, right);
+        let slot = hash.slot(bucket >> 16, self.slots.len()) as u32;
+        std::hint::select_unpredictable(hash.filter() & !bucket == 0, slot, 0)
     }
 
     #[inline(always)]
     pub fn rank(self, left: u32, right: u32) -> u32 {
-        self.rank_in(self.slot(Hash::of(left, right)), left, right)
+        let bucket = self.buckets[self.bucket(left, right) as usize];
+        rank_in(self.slots[self.slot(bucket, left, right) as usize], left, right)
     }
 
     /// The id that the merge of this rank gives.
@@ -122,21 +118,59 @@ impl PairRanks<'_> {
         u32x16::load_array(simd, ranks.to_array().map(merged))
     }
 
-    /// The loops cannot panic and have no branches, so they compile to vector gathers.
+    /// Each pass prefetches for the next. The arithmetic compiles to vectors, while the loads stay
+    /// scalar: on most CPUs that is quicker than a gather.
     #[inline(never)]
     #[simd]
-    pub fn rank_all<S: Simd>(self, _simd: S, lefts: &[u32], rights: &[u32], ranks: &mut [u32]) {
-        let (lefts, rights) = (&lefts[..ranks.len()], &rights[..ranks.len()]);
-        for at in 0..ranks.len() {
-            ranks[at] = self.slot(Hash::of(lefts[at], rights[at]));
+    pub fn rank_all<S: Simd>(
+        self,
+        _simd: S,
+        lefts: &[Lanes],
+        rights: &[Lanes],
+        ranks: &mut [Lanes],
+    ) {
+        let pairs = || lefts.iter().zip(rights);
+        for (own, (lefts, rights)) in ranks.iter_mut().zip(pairs()) {
+            for lane in 0..LANES {
+                own[lane] = self.bucket(lefts[lane], rights[lane]);
+            }
+            prefetch_all(self.buckets, own);
         }
-        for &slot in &*ranks {
-            prefetch(self.slots.as_ptr().wrapping_add(slot as usize));
+        for own in ranks.as_flattened_mut() {
+            *own = self.buckets[*own as usize];
         }
-        for at in 0..ranks.len() {
-            ranks[at] = self.rank_in(ranks[at], lefts[at], rights[at]);
+        for (own, (lefts, rights)) in ranks.iter_mut().zip(pairs()) {
+            for lane in 0..LANES {
+                own[lane] = self.slot(own[lane], lefts[lane], rights[lane]);
+            }
+            prefetch_all(self.slots, own);
+        }
+        for (own, (lefts, rights)) in ranks.iter_mut().zip(pairs()) {
+            let mut entries = [0; LANES];
+            for lane in 0..LANES {
+                entries[lane] = self.slots[own[lane] as usize];
+            }
+            for lane in 0..LANES {
+                own[lane] = rank_in(entries[lane], lefts[lane], rights[lane]);
+            }
         }
     }
+}
+
+#[inline(always)]
+fn prefetch_all<T>(table: &[T], places: &Lanes) {
+    // Reading them back from memory takes fewer steps than taking a vector apart.
+    for &place in std::hint::black_box(places) {
+        prefetch(table.as_ptr().wrapping_add(place as usize));
+    }
+}
+
+#[inline(always)]
+fn rank_in(entry: u64, left: u32, right: u32) -> u32 {
+    // XOR leaves the rank of a matching entry, and a larger number for any other. That is capped
+    // by arithmetic, because `min` compiles to a branch that waits for the load.
+    let rest = entry ^ key(left, right);
+    (rest | (rest >> RANK_BITS).wrapping_neg() >> (64 - RANK_BITS)) as u32 & NO_RANK
 }
 
 /// Rising ranks that hold their merged ids above `shift` bits, if there are such.

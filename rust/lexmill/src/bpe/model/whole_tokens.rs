@@ -6,6 +6,7 @@ use super::lookup::{PieceEncoder, PieceScratch};
 use crate::bpe::byte_level;
 use crate::bpe::split::MAX_PIECES;
 use crate::runtime::Ragged;
+use crate::runtime::memory::prefetch;
 
 const FILTER_BITS: u32 = 20;
 
@@ -31,8 +32,7 @@ impl TokenFilter {
     }
 
     #[inline(always)]
-    fn admits(&self, text: &[u8]) -> bool {
-        let bit = Self::bit(text);
+    fn has(&self, bit: usize) -> bool {
         self.0.get(bit / 64).is_none_or(|word| word >> (bit % 64) & 1 != 0)
     }
 }
@@ -87,8 +87,13 @@ impl Model {
         }
         let filter =
             self.token_filter.get_or_init(|| Box::new(TokenFilter::new(self, &self.token_texts())));
+        // The loads have a loop of their own, so that they overlap.
         let mut ids: Vec<_> =
-            pieces.clone().map(|piece| filter.admits(piece).then_some(0)).collect();
+            pieces.clone().map(|piece| Some(TokenFilter::bit(piece) as u32)).collect();
+        ids.iter()
+            .flatten()
+            .for_each(|&bit| prefetch(filter.0.as_ptr().wrapping_add(bit as usize / 64)));
+        ids.iter_mut().for_each(|own| *own = own.filter(|&bit| filter.has(bit as usize)));
         spelled.clear();
         for (piece, _) in pieces.zip(&ids).filter(|(_, id)| id.is_some()) {
             self.alphabet.spelling.write(piece, &mut spelled.values);

@@ -16,7 +16,7 @@ use family::Family;
 
 /// The most pieces that are handed on at once.
 pub const MAX_PIECES: usize = FULL_AT + 66;
-const FULL_AT: usize = 190;
+const FULL_AT: usize = 446;
 
 /// Adjacent pieces: piece `i` runs from bound `i` to bound `i + 1`.
 pub struct Bounds {
