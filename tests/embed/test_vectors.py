@@ -269,7 +269,10 @@ def test_a_bad_first_pair_is_not_taken_for_a_header(wv, score, tmp_path):
         wv.evaluate_word_pairs(tmp_path / "pairs")
 
 
-def test_lines_that_end_in_cr_alone_are_not_one_row(tmp_path):
-    (tmp_path / "vectors").write_bytes(b"a 1 2\rb 3 4\r")
-    with pytest.raises(ValueError, match="CR alone"):
+@pytest.mark.parametrize("header", [b"", b"2 2\r"])
+def test_lines_may_end_in_cr_alone(header, tmp_path):
+    (tmp_path / "vectors").write_bytes(header + b"a 1 2\rb 3 4\r")
+    assert KeyedVectors.load(tmp_path / "vectors").vectors.tolist() == [[1, 2], [3, 4]]
+    (tmp_path / "vectors").write_bytes(header + b"a 1 2\rb 3 4\n")
+    with pytest.raises(ValueError, match=r"CR and LF|cut short"):
         KeyedVectors.load(tmp_path / "vectors")

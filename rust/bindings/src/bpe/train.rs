@@ -1,7 +1,7 @@
 //! Learning a vocabulary: count any number of shards, then merge.
 
-use lexmill::bpe::{PieceCounts, Trainer};
-use lexmill::runtime::Lexicon;
+use lexmill::bpe::Trainer;
+use lexmill::runtime::{Lexicon, WordCounts};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -15,7 +15,7 @@ use crate::source::texts;
 #[pyclass(module = "lexmill._native")]
 pub struct BpeTrainer {
     trainer: Trainer,
-    counts: PieceCounts,
+    counts: WordCounts,
 }
 
 #[pymethods]
@@ -23,7 +23,7 @@ impl BpeTrainer {
     #[new]
     fn new(json: &str, base: Option<&Tokenizer>) -> Result<Self> {
         let trainer = Trainer::new(settings(json)?, base.map(Tokenizer::engine).as_deref())?;
-        Ok(Self { trainer, counts: PieceCounts::default() })
+        Ok(Self { trainer, counts: WordCounts::default() })
     }
 
     fn count(&mut self, parts: &Bound<PyAny>, job: &Bound<PyAny>) -> Result<()> {
@@ -42,8 +42,9 @@ impl BpeTrainer {
     }
 
     fn add_counts(&mut self, shard: CountsIn) -> Result<()> {
-        for (index, &count) in (0..).zip(slice(&shard.1)?) {
-            self.counts.add(&shard.0.get().lexicon.text(index), count as u64);
+        let mut counter = self.counts.counter();
+        for (piece, &count) in shard.0.get().lexicon.iter().zip(slice(&shard.1)?) {
+            counter.add(piece, 0..piece.len(), count as u64);
         }
         Ok(())
     }

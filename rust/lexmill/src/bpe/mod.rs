@@ -32,5 +32,5 @@ pub use padding::{Field, Padding, Rows};
 pub use segment::Span;
 pub use token_file::IdWidth;
 pub use tokenizer::Tokenizer;
-pub use train::{PieceCounts, TrainOptions, Trainer};
+pub use train::{TrainOptions, Trainer};
 pub use truncation::{Clip, Side, Strategy, Truncation};

@@ -112,7 +112,7 @@ impl Layout {
                 prefetch(places.as_ptr().wrapping_add(places.len().min(attribute as usize)));
             }
             rows.extend(batch.iter().map(|&attribute| {
-                let row = row_of(*places.get(attribute as usize).unwrap_or(&[0, 0]));
+                let row = row_of(self.place(attribute));
                 prefetch(row.outcomes.as_ptr());
                 row
             }));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Deserialize;
 
 use super::corpus::{SentenceSource, Splitting, Words};
-use crate::runtime::{Job, Lexicon, Result, WordMap, ensure};
+use crate::runtime::{Job, Lexicon, Result, WordCounts, ensure};
 
 /// Between the words of a phrase while counting. It never occurs in UTF-8, so a word that holds
 /// the delimiter is not mistaken for a phrase.
@@ -59,37 +59,38 @@ impl Phrases {
     ) -> Result<(Self, Vec<f64>)> {
         job.begin("counting", "words", None);
         let mut model = Self::new(Lexicon::default(), options);
-        let count_chunk = |counts: &mut WordMap<u64>, sentences| {
+        let count_chunk = |counts: &mut WordCounts, sentences| {
             let (words, mut key) = (splitting.words(sentences)?, Vec::new());
             ensure!(!words.has_items, "phrases are made of words, not integers");
+            let mut counter = counts.counter();
             for (sentence, _) in words.sentences() {
                 let mut previous = None;
                 for index in sentence.filter(|&index| model.is_content(words.get(index))) {
-                    *counts.entry(&words.text, words.ranges[index].clone(), || 0) += 1;
+                    counter.add(&words.text, words.ranges[index].clone(), 1);
                     if let Some(start) = previous.replace(index) {
                         spell(&words, start..index + 1, &[JOINT], &mut key);
-                        *counts.entry(&key, 0..key.len(), || 0) += 1;
+                        counter.add(&key, 0..key.len(), 1);
                     }
                 }
             }
             job.advance(words.count()).map(|()| words.count())
         };
         let mut total = 0;
-        let shards = job.stream(source, WordMap::default, count_chunk, |words| {
+        let shards = job.stream(source, WordCounts::default, count_chunk, |words| {
             total += words;
             Ok(())
         })?;
         ensure!(total > 0, "the corpus is empty: it holds no words");
-        let counts = job.reduce(shards, WordMap::add_counts)?.unwrap_or_default();
+        let counts = job.reduce(shards, WordCounts::absorb)?.unwrap_or_default();
 
         let mut found = Vec::new();
-        counts.for_each(|key, &together| {
+        counts.for_each(|key, together| {
             if together < options.min_count || !key.contains(&JOINT) {
                 return;
             }
             let parts: Vec<&[u8]> = key.split(|&byte| byte == JOINT).collect();
             let apart: f64 = [parts[0], parts[parts.len() - 1]]
-                .map(|word| *counts.get(word).unwrap_or(&0) as f64)
+                .map(|word| counts.get(word) as f64)
                 .iter()
                 .product();
             let joint = together as f64 / total as f64;

@@ -14,6 +14,7 @@ pub mod pool;
 mod ragged;
 mod random;
 pub mod simd;
+mod word_counts;
 mod word_map;
 
 pub use buffer::Buffer;
@@ -24,4 +25,5 @@ pub use job::{Job, Progress};
 pub use lexicon::Lexicon;
 pub use ragged::Ragged;
 pub(crate) use random::seeded_rng;
+pub use word_counts::{Counter, WordCounts};
 pub(crate) use word_map::WordMap;

@@ -6,12 +6,16 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rayon::Yield;
 
 use super::{Result, invalid};
 
 static IDLE: Mutex<Vec<Pool>> = Mutex::new(Vec::new());
 static USABLE_CPUS: AtomicUsize = AtomicUsize::new(0);
 const MAX_IDLE_POOLS: usize = 4;
+const LINGERING: Duration = Duration::from_micros(300);
 
 struct Pool {
     workers: rayon::ThreadPool,
@@ -76,12 +80,28 @@ pub(super) fn run_beside<R>(
         return Ok(own());
     }
     let pool = Pool::take_idle(helpers).map_or_else(|| Pool::start(helpers), Ok)?;
+    let working = AtomicUsize::new(helpers);
     let result = pool.workers.in_place_scope(|scope| {
-        scope.spawn_broadcast(|_, worker| task(worker.index() + 1));
-        own()
+        scope.spawn_broadcast(|_, worker| {
+            task(worker.index() + 1);
+            working.fetch_sub(1, Relaxed);
+        });
+        pool.workers.spawn_broadcast(|_| linger(|| rayon::yield_now() == Some(Yield::Executed)));
+        let result = own();
+        linger(|| working.load(Relaxed) == 0);
+        result
     });
     pool.put_back();
     Ok(result)
+}
+
+/// Waits briefly without sleeping. Work often comes in quick rounds, and a wake-up can take longer
+/// than a round does.
+fn linger(is_over: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_over() && start.elapsed() < LINGERING {
+        thread::yield_now();
+    }
 }
 
 /// Ends every idle thread, so that the process forks with none. They restart on demand.

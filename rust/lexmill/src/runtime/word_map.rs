@@ -1,4 +1,4 @@
-//! A map from words to values, for counting: most words are compared as one 128-bit integer.
+//! A map from words to values, in which most words are compared as one 128-bit integer.
 
 use std::ops::Range;
 
@@ -52,6 +52,12 @@ impl ShortKey {
     }
 
     #[inline(always)]
+    pub fn with_word(self, visit: impl FnOnce(&[u8])) {
+        let bytes = self.as_u128().to_le_bytes();
+        visit(&bytes[..usize::from(bytes[15])]);
+    }
+
+    #[inline(always)]
     fn as_u128(self) -> u128 {
         u128::from(self.0[1]) << 64 | u128::from(self.0[0])
     }
@@ -81,10 +87,6 @@ impl<V> WordMap<V> {
         Self { short, long: HashMap::default() }
     }
 
-    pub fn len(&self) -> usize {
-        self.short.len() + self.long.len()
-    }
-
     /// The value of the word `text[range]`. Passing the text around it allows one wide load.
     #[inline(always)]
     pub fn entry(&mut self, text: &[u8], range: Range<usize>, new: impl FnOnce() -> V) -> &mut V {
@@ -94,24 +96,9 @@ impl<V> WordMap<V> {
         }
     }
 
-    pub fn get(&self, word: &[u8]) -> Option<&V> {
-        ShortKey::new(word, 0..word.len())
-            .map_or_else(|| self.long.get(word), |key| self.short.get(&key))
-    }
-
     /// Visits the words in no particular order.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], &V)) {
-        for (key, value) in &self.short {
-            let bytes = key.as_u128().to_le_bytes();
-            visit(&bytes[..usize::from(bytes[15])], value);
-        }
+        self.short.iter().for_each(|(key, value)| key.with_word(|word| visit(word, value)));
         self.long.iter().for_each(|(word, value)| visit(word, value));
-    }
-}
-
-impl WordMap<u64> {
-    pub fn add_counts(&mut self, other: Self) {
-        other.short.into_iter().for_each(|(key, n)| *self.short.entry(key).or_default() += n);
-        other.long.into_iter().for_each(|(key, n)| *self.long.entry(key).or_default() += n);
     }
 }

@@ -3,70 +3,26 @@
 //! The order is the reference's: highest count, then smallest (left id, right id). A pair is born
 //! in one merge, with all its occurrences, and from then on its count only falls. So its sites are
 //! listed once, and a pair born rare can be left untracked until the frequent ones run out.
+//!
+//! Merges are made in rounds, on all threads. A round takes the best pairs for as long as none can
+//! overlap an earlier one, so that their counts stand. No pair born meanwhile could come between
+//! them: it is no more frequent than the overlapping pair that it replaces, and has a larger id.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::ops::Range;
+use std::collections::binary_heap::PeekMut;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 
-use super::PieceCounts;
+use super::words::{self, ByPair, Merge, Pair, Shard, Symbol};
 use crate::bpe::model::Model;
-use crate::runtime::memory::prefetch;
-use crate::runtime::{Job, Lexicon, Ragged, Result, ensure};
+use crate::runtime::{Job, Lexicon, Result, WordCounts, ensure};
 
-/// Between words, and inside merged tokens.
-const NONE: u32 = u32::MAX;
-
-#[derive(Clone, Copy)]
-struct Slot {
-    symbol: u32,
-    /// How often the word occurs.
-    weight: u32,
-}
-
-/// The distinct words in one row. A merged symbol is written in its first and last slots.
-pub struct Words {
-    slots: Vec<Slot>,
-    weights: Vec<u64>,
-}
-
-impl Words {
-    pub fn new(counts: PieceCounts, model: &Model) -> Result<Self> {
-        let separator = Slot { symbol: NONE, weight: 0 };
-        let (mut slots, mut weights) = (vec![separator], Vec::with_capacity(counts.len()));
-        let mut enter = |pieces: &mut Ragged<u8>, counts: &[u64]| {
-            for (ids, mut count) in model
-                .encode_uncached(pieces)
-                .rows()
-                .zip(counts[counts.len() - pieces.len()..].iter().copied())
-            {
-                // A word too frequent for 32 bits is entered more than once.
-                while count > 0 && ids.len() > 1 {
-                    let weight = count.min(u32::MAX.into()) as u32;
-                    slots.extend(ids.iter().map(|&symbol| Slot { symbol, weight }));
-                    slots.push(separator);
-                    count -= u64::from(weight);
-                }
-            }
-            pieces.clear();
-        };
-        let mut pieces = Ragged::default();
-        counts.for_each(|piece, count| {
-            pieces.push_row(piece.iter().copied());
-            weights.push(count);
-            if pieces.len() == 256 {
-                enter(&mut pieces, &weights);
-            }
-        });
-        enter(&mut pieces, &weights);
-        ensure!(
-            slots.len() < NONE as usize,
-            "the distinct words of the corpus are over the limit of 4 GiB; train on a sample"
-        );
-        Ok(Self { slots, weights })
-    }
-}
+/// Fewer sites than this are not worth waking a thread for.
+const LEAST_SHARED_SITES: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -75,63 +31,42 @@ pub struct Limits {
     pub length: usize,
 }
 
-/// Two symbols have one id if a merge spells a token that was there already.
-#[derive(Clone, Copy)]
-struct Symbol {
-    id: u32,
-    slots: u32,
-    /// In the alphabet's units, for the length limit.
-    length: u32,
-}
-
-type Pair = [u32; 2];
-
-#[derive(Default)]
 struct Occurrences {
-    count: u64,
-    /// Into `Learner::sites`, in rising order of position. Some may since have been merged away.
-    sites: Range<usize>,
+    count: AtomicU64,
+    sites: Box<[u32]>,
 }
 
-/// What one merge did to the symbols on one side of it.
+/// A pair, its count and its sites.
+type Birth = (Pair, u64, Box<[u32]>);
+
+/// What one thread found out from the neighbours of a round's merges.
 #[derive(Default)]
-struct Neighbours {
-    /// By symbol: the summed weight, and the number of sites or, later, where the next one goes.
+struct Changes {
+    /// By symbol: the summed weight, and the number of sites or, later, which birth it has.
     tallies: Vec<(u64, usize)>,
     distinct: Vec<u32>,
-    sites: Vec<(u32, u32)>,
-}
-
-impl Neighbours {
-    #[inline(always)]
-    fn note(&mut self, symbol: u32, site: usize, weight: u32) {
-        let tally = &mut self.tallies[symbol as usize];
-        if tally.1 == 0 {
-            self.distinct.push(symbol);
-        }
-        *tally = (tally.0 + u64::from(weight), tally.1 + 1);
-        self.sites.push((symbol, site as u32));
-    }
+    births: Vec<Birth>,
+    /// To pairs that were born in the same round.
+    losses: Vec<(Pair, u64)>,
 }
 
 struct Learner {
-    slots: Vec<Slot>,
+    shards: Vec<Shard>,
     symbols: Vec<Symbol>,
     limits: Limits,
     /// Pairs with a lower count are not tracked.
     floor: u64,
     pairs: HashMap<Pair, Occurrences>,
-    sites: Vec<u32>,
     /// Counts here may be too high, and are corrected when they come to the top.
     queue: BinaryHeap<(u64, Reverse<Pair>, Pair)>,
-    neighbours: [Neighbours; 2],
+    spare_changes: Mutex<Vec<Changes>>,
 }
 
-/// Adds the learnt tokens to `tokens`, and returns their merges.
+/// Adds the learnt tokens to `tokens`, which are those of `model`, and returns their merges.
 pub fn learn(
-    Words { slots, mut weights }: Words,
+    counts: WordCounts,
+    model: &Model,
     tokens: &mut Lexicon,
-    suffix: &str,
     limits: Limits,
     job: &Job,
 ) -> Result<Vec<[u32; 3]>> {
@@ -139,39 +74,34 @@ pub fn learn(
     job.begin("merging", "merges", Some(wanted as u64));
     let symbol = |id| {
         let token = tokens.text(id);
-        Symbol {
-            id,
-            slots: 1,
-            length: token.strip_suffix(suffix).unwrap_or(&token).chars().count() as u32,
-        }
+        let bare = token.strip_suffix(&model.alphabet.suffix).unwrap_or(&token);
+        Symbol { id, slots: 1, length: bare.chars().count() as u32 }
     };
-    let symbols = (0..tokens.len() as u32).map(symbol).collect();
-    // A guess at a count below that of the last merge. A wrong guess costs time, nothing else.
-    let rank = (2 * wanted).min(weights.len() - 1);
-    let floor = limits
-        .min_count
-        .max(*weights.select_nth_unstable_by_key(rank, |&weight| Reverse(weight)).1);
-    drop(weights);
     let mut learner = Learner {
-        slots,
-        symbols,
+        shards: words::shards(&counts, model, job)?,
+        symbols: (0..tokens.len() as u32).map(symbol).collect(),
         limits,
-        floor,
+        floor: limits.min_count.max(guess_floor(counts, wanted)),
         pairs: HashMap::default(),
-        sites: Vec::new(),
         queue: BinaryHeap::new(),
-        neighbours: Default::default(),
+        spare_changes: Mutex::default(),
     };
     learner.index(job)?;
 
     let mut merges = Vec::new();
     while tokens.len() < limits.vocab_size {
-        if let Some((pair, sites)) = learner.pop() {
-            let [left, right] = pair.map(|symbol| learner.symbols[symbol as usize].id);
-            let id = tokens.intern(&[tokens.get(left), tokens.get(right)].concat());
-            learner.merge(pair, sites, id);
-            merges.push([left, right, id]);
-            job.advance(1)?;
+        let round = learner.choose_round(tokens);
+        ensure!(
+            learner.symbols.len() <= words::NONE as usize,
+            "too many merges spell tokens that are there already"
+        );
+        if !round.is_empty() {
+            let id = |symbol: u32| learner.symbols[symbol as usize].id;
+            merges.extend(
+                round.iter().map(|merge| [merge.pair[0], merge.pair[1], merge.merged].map(id)),
+            );
+            learner.merge(&round, job)?;
+            job.advance(round.len())?;
         } else if learner.floor > limits.min_count {
             learner.floor = limits.min_count.max(learner.floor / 8);
             learner.index(job)?;
@@ -182,63 +112,56 @@ pub fn learn(
     Ok(merges)
 }
 
-impl Learner {
-    #[inline(always)]
-    fn each_pair(&self, job: &Job, mut visit: impl FnMut(Pair, usize, u32)) -> Result<()> {
-        let mut at = 0;
-        for end in (0..self.slots.len()).step_by(1 << 20).skip(1).chain([self.slots.len() - 1]) {
-            while at < end {
-                let Slot { symbol, weight } = self.slots[at];
-                let next = at
-                    + self.symbols.get(symbol as usize).map_or(1, |symbol| symbol.slots as usize);
-                if symbol != NONE && self.slots[next].symbol != NONE {
-                    visit([symbol, self.slots[next].symbol], at, weight);
-                }
-                at = next;
-            }
-            job.check()?;
-        }
-        Ok(())
-    }
+/// A guess, from a sample, at a count below that of the last merge. A wrong one costs only time.
+fn guess_floor(counts: WordCounts, merges: usize) -> u64 {
+    let (shares, mut sample) = (counts.len().div_ceil(100_000), vec![0]);
+    counts.for_each_of_share((0, shares), |_, count| sample.push(count));
+    let rank = (2 * merges / shares).min(sample.len().saturating_sub(2));
+    *sample.select_nth_unstable_by_key(rank, |&count| Reverse(count)).1
+}
 
+impl Learner {
     /// Counts all pairs afresh, and lists the sites of those worth tracking.
     fn index(&mut self, job: &Job) -> Result<()> {
-        /// Pairs of the first symbols are nearly all that there are at first. They need no hashing.
-        const SIDE: u32 = 512;
-        let mut found: Vec<(Pair, Occurrences)> = (0..SIDE * SIDE)
-            .map(|cell| ([cell / SIDE, cell % SIDE], Occurrences::default()))
-            .collect();
-        let mut others: HashMap<Pair, usize> = HashMap::default();
-        let cell =
-            |[left, right]: Pair| (left.max(right) < SIDE).then(|| (left * SIDE + right) as usize);
-        self.each_pair(job, |pair, _, weight| {
-            let new = || {
-                found.push((pair, Occurrences::default()));
-                found.len() - 1
-            };
-            let index = cell(pair).unwrap_or_else(|| *others.entry(pair).or_insert_with(new));
-            found[index].1.count += u64::from(weight);
-            found[index].1.sites.end += 1;
+        self.pairs.clear();
+        self.queue.clear();
+        let symbols = &self.symbols;
+        let tallies = job.map(&self.shards, |shard| {
+            let mut tallies = ByPair::<(u64, usize)>::new(symbols.len());
+            shard.each_pair(symbols, job, |pair, _, weight| {
+                let tally = tallies.at(pair);
+                *tally = (tally.0 + weight, tally.1 + 1);
+            })?;
+            Ok(tallies.into_entries().filter(|(_, tally)| tally.1 > 0).collect::<HashMap<_, _>>())
         })?;
-        let mut total = 0;
-        for (pair, own) in &mut found {
-            if own.count > 0 && self.is_worth_tracking(*pair, own.count) {
-                total += std::mem::replace(&mut own.sites, total..total).end;
-            } else {
-                own.count = 0;
+        let mut totals = HashMap::<Pair, (u64, usize)>::default();
+        for (&pair, tally) in tallies.iter().flatten() {
+            let total = totals.entry(pair).or_default();
+            *total = (total.0 + tally.0, total.1 + tally.1);
+        }
+        totals.retain(|&pair, total| self.is_worth_tracking(pair, total.0));
+        let empty = |(pair, (count, sites))| (pair, count, vec![0; sites].into());
+        let mut births: Vec<Birth> = totals.into_iter().map(empty).collect();
+
+        // Each shard fills its own part of every list.
+        let mut parts: Vec<_> = tallies.iter().map(|_| Vec::new()).collect();
+        for (pair, _, sites) in &mut births {
+            let mut rest = &mut sites[..];
+            for (parts, tallies) in parts.iter_mut().zip(&tallies) {
+                let part = tallies.get(pair).and_then(|tally| rest.split_off_mut(..tally.1));
+                parts.extend(part.map(|part| (*pair, part)));
             }
         }
-        let mut sites = vec![0; total];
-        self.each_pair(job, |pair, site, _| {
-            let own = &mut found[cell(pair).unwrap_or_else(|| others[&pair])].1;
-            if own.count > 0 {
-                sites[own.sites.end] = site as u32;
-                own.sites.end += 1;
-            }
+        job.map(self.shards.iter().zip(parts), |(shard, parts)| {
+            let mut unfilled = ByPair::<&mut [u32]>::new(symbols.len());
+            parts.into_iter().for_each(|(pair, part)| *unfilled.at(pair) = part);
+            shard.each_pair(symbols, job, |pair, site, _| {
+                if let Some(slot) = unfilled.at(pair).split_off_first_mut() {
+                    *slot = site;
+                }
+            })
         })?;
-        found.retain(|(_, own)| own.count > 0);
-        self.queue = found.iter().map(|(pair, own)| self.entry(*pair, own.count)).collect();
-        (self.pairs, self.sites) = (found.into_iter().collect(), sites);
+        births.into_iter().for_each(|birth| self.track(birth));
         Ok(())
     }
 
@@ -248,101 +171,108 @@ impl Learner {
         count >= self.floor && (left + right < self.limits.length || left + right == 2)
     }
 
-    fn entry(&self, pair: Pair, count: u64) -> (u64, Reverse<Pair>, Pair) {
-        (count, Reverse(pair.map(|symbol| self.symbols[symbol as usize].id)), pair)
+    fn track(&mut self, (pair, count, sites): Birth) {
+        self.pairs.insert(pair, Occurrences { count: count.into(), sites });
+        self.queue.push((
+            count,
+            Reverse(pair.map(|symbol| self.symbols[symbol as usize].id)),
+            pair,
+        ));
     }
 
-    /// Removes the best pair, unless an untracked one could be as good.
-    fn pop(&mut self) -> Option<(Pair, Range<usize>)> {
+    /// The best pair, unless an untracked one could be as good.
+    fn best(&mut self) -> Option<Pair> {
         loop {
-            let (queued, _, pair) = self.queue.pop()?;
-            match self.pairs.get(&pair).map(|occurrences| occurrences.count) {
-                Some(count) if count == queued => {
-                    return Some((pair, self.pairs.remove(&pair)?.sites));
-                }
-                Some(count) if count >= self.floor => self.queue.push(self.entry(pair, count)),
-                _ => drop(self.pairs.remove(&pair)),
+            let mut top = self.queue.peek_mut()?;
+            match self.pairs.get(&top.2).map(|own| own.count.load(Relaxed)) {
+                Some(count) if count == top.0 => return Some(top.2),
+                Some(count) if count >= self.floor => top.0 = count,
+                _ => drop(self.pairs.remove(&PeekMut::pop(top).2)),
             }
         }
     }
 
-    fn merge(&mut self, [left, right]: Pair, sites: Range<usize>, id: u32) {
-        const AHEAD: usize = 12;
-        let (first, second) = (self.symbols[left as usize], self.symbols[right as usize]);
-        let merged = self.symbols.len() as u32;
-        self.symbols.push(Symbol {
-            id,
-            slots: first.slots + second.slots,
-            length: first.length + second.length,
-        });
-        let mut neighbours = std::mem::take(&mut self.neighbours);
-        neighbours.iter_mut().for_each(|side| side.tallies.resize(self.symbols.len(), (0, 0)));
-
-        let (slots, sites) = (&mut self.slots[..], &self.sites[sites]);
-        for (index, &site) in sites.iter().enumerate() {
-            if let Some(&later) = sites.get(index + AHEAD) {
-                prefetch(slots.as_ptr().wrapping_add(later as usize - 1));
-                prefetch(
-                    slots.as_ptr().wrapping_add((later + first.slots + second.slots) as usize),
-                );
+    /// Takes the next merges from the queue, and adds their tokens and symbols.
+    fn choose_round(&mut self, tokens: &mut Lexicon) -> Vec<Merge> {
+        let mut round = Vec::<Merge>::new();
+        while tokens.len() < self.limits.vocab_size
+            && let Some(pair @ [left, right]) = self.best()
+            && round.iter().all(|earlier| earlier.pair[1] != left && earlier.pair[0] != right)
+        {
+            self.queue.pop();
+            let sites = self.pairs.remove(&pair).expect("it is tracked").sites;
+            let ([first, second], known) =
+                (pair.map(|own| self.symbols[own as usize]), tokens.len());
+            let id = tokens.intern(&[tokens.get(first.id), tokens.get(second.id)].concat());
+            round.push(Merge { pair, merged: self.symbols.len() as u32, sites });
+            let (slots, length) = (first.slots + second.slots, first.length + second.length);
+            self.symbols.push(Symbol { id, slots, length });
+            // The argument above fails if the pair overlaps itself, or if its id is an old one.
+            if left == right || tokens.len() == known {
+                break;
             }
-            let start = site as usize;
-            let (middle, end) =
-                (start + first.slots as usize, start + (first.slots + second.slots) as usize);
-            if slots[start].symbol != left || slots[middle].symbol != right {
-                continue;
-            }
-            let (before, weight, after) =
-                (slots[start - 1].symbol, slots[start].weight, slots[end].symbol);
-            if before != NONE {
-                neighbours[0].note(
-                    before,
-                    start - self.symbols[before as usize].slots as usize,
-                    weight,
-                );
-            }
-            if after != NONE {
-                neighbours[1].note(after, start, weight);
-            }
-            slots[middle].symbol = NONE;
-            (slots[start].symbol, slots[end - 1].symbol) = (merged, merged);
         }
-
-        // Right side first: where two sites touch, the left side undoes a pair that the right made.
-        self.update(&mut neighbours[1], |after| [right, after], |after| [merged, after]);
-        self.update(&mut neighbours[0], |before| [before, left], |before| [before, merged]);
-        self.neighbours = neighbours;
+        round
     }
 
-    /// Moves each neighbour's weight from its `lost` pair to its `gained` one.
-    fn update(
-        &mut self,
-        side: &mut Neighbours,
-        lost: impl Fn(u32) -> Pair,
-        gained: impl Fn(u32) -> Pair,
-    ) {
+    fn merge(&mut self, round: &[Merge], job: &Job) -> Result<()> {
+        let sites: usize = round.iter().map(|merge| merge.sites.len()).sum();
+        let job = if sites < LEAST_SHARED_SITES { &Job::new(Some(1)) } else { job };
+        job.map(&mut self.shards, |shard| {
+            shard.merge(round, &self.symbols);
+            Ok(())
+        })?;
+        let spare = || self.spare_changes.lock().unwrap().pop().unwrap_or_default();
+        let mut changes = job.for_each(0..2 * round.len(), spare, |changes, task| {
+            self.recount(round, task / 2, task % 2, changes);
+            Ok(())
+        })?;
+        changes.iter_mut().flat_map(|own| own.births.drain(..)).for_each(|birth| self.track(birth));
+        for (pair, loss) in changes.iter_mut().flat_map(|own| own.losses.drain(..)) {
+            self.pairs.entry(pair).and_modify(|own| *own.count.get_mut() -= loss);
+        }
+        self.spare_changes.get_mut().unwrap().append(&mut changes);
+        Ok(())
+    }
+
+    /// Moves the weight of each neighbour on one side of a merge from its old pair to its new one.
+    fn recount(&self, round: &[Merge], index: usize, side: usize, changes: &mut Changes) {
         const UNTRACKED: usize = usize::MAX;
-        let mut total = self.sites.len();
-        for &neighbour in &side.distinct {
-            let (count, sites) = &mut side.tallies[neighbour as usize];
-            if let Some(occurrences) = self.pairs.get_mut(&lost(neighbour)) {
-                occurrences.count -= *count;
+        let (Changes { tallies, distinct, births, losses }, merge) = (changes, &round[index]);
+        let neighbours = || self.shards.iter().map(|shard| &shard.neighbours[side][index]);
+        let beside = |symbol, own| if side == 0 { [symbol, own] } else { [own, symbol] };
+        tallies.resize(self.symbols.len(), (0, 0));
+        neighbours().flatten().for_each(|(neighbour, _)| {
+            let tally = &mut tallies[neighbour.symbol() as usize];
+            if tally.1 == 0 {
+                distinct.push(neighbour.symbol());
             }
-            let (pair, len) = (gained(neighbour), std::mem::replace(sites, UNTRACKED));
-            if self.is_worth_tracking(pair, *count) {
-                self.pairs.insert(pair, Occurrences { count: *count, sites: total..total + len });
-                self.queue.push(self.entry(pair, *count));
-                (*sites, total) = (total, total + len);
+            *tally = (tally.0 + neighbour.weight(), tally.1 + 1);
+        });
+        // All are looked up before any is written, as an atomic write would hold the lookups up.
+        let old_pair = |symbol: u32| beside(symbol, merge.pair[side]);
+        let old: Vec<_> =
+            distinct.iter().map(|&symbol| self.pairs.get(&old_pair(symbol))).collect();
+        let mut lists = Vec::new();
+        for (&symbol, old) in distinct.iter().zip(old) {
+            let (count, sites) = std::mem::replace(&mut tallies[symbol as usize], (0, UNTRACKED));
+            match old {
+                Some(old) => drop(old.count.fetch_sub(count, Relaxed)),
+                None if symbol >= round[0].merged => losses.push((old_pair(symbol), count)),
+                None => {}
+            }
+            let pair = beside(symbol, merge.merged);
+            if self.is_worth_tracking(pair, count) {
+                tallies[symbol as usize].1 = lists.len();
+                lists.push((pair, count, Vec::with_capacity(sites)));
             }
         }
-        self.sites.resize(total, 0);
-        for (neighbour, site) in side.sites.drain(..) {
-            let next = &mut side.tallies[neighbour as usize].1;
-            if let Some(slot) = self.sites.get_mut(*next) {
-                *slot = site;
-                *next += 1;
+        neighbours().flatten().for_each(|&(neighbour, site)| {
+            if let Some(list) = lists.get_mut(tallies[neighbour.symbol() as usize].1) {
+                list.2.push(site);
             }
-        }
-        side.distinct.drain(..).for_each(|neighbour| side.tallies[neighbour as usize] = (0, 0));
+        });
+        births.extend(lists.into_iter().map(|(pair, count, sites)| (pair, count, sites.into())));
+        distinct.drain(..).for_each(|symbol| tallies[symbol as usize] = (0, 0));
     }
 }

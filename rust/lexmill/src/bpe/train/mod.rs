@@ -2,10 +2,9 @@
 
 mod count;
 mod learn;
+mod words;
 
 use std::collections::BTreeSet;
-
-pub use count::PieceCounts;
 
 use super::added::AddedToken;
 use super::formats::Spec;
@@ -13,8 +12,8 @@ use super::model::alphabet::Spelling;
 use super::model::{self, Tables};
 use super::{Tokenizer, byte_level};
 use crate::runtime::input::Source;
-use crate::runtime::{Job, Lexicon, Result, ensure};
-use learn::{Limits, Words};
+use crate::runtime::{Job, Lexicon, Result, WordCounts, ensure};
+use learn::Limits;
 
 const UNKNOWN_TOKEN: &str = "<unk>";
 
@@ -77,11 +76,11 @@ impl Trainer {
         })
     }
 
-    pub fn count(&self, source: Source, job: &Job) -> Result<PieceCounts> {
+    pub fn count(&self, source: Source, job: &Job) -> Result<WordCounts> {
         count::count(&self.base, source, self.options.max_distinct_words.unwrap_or(usize::MAX), job)
     }
 
-    pub fn learn(&self, counts: PieceCounts, job: &Job) -> Result<Tokenizer> {
+    pub fn learn(&self, counts: WordCounts, job: &Job) -> Result<Tokenizer> {
         ensure!(!counts.is_empty(), "the corpus is empty, so there is nothing to learn from");
         let (mut spec, mut tokens) = (self.base.spec.clone(), self.starting_tokens(&counts));
         let (wanted, starting) = (self.options.vocab_size, tokens.len());
@@ -92,13 +91,12 @@ impl Trainer {
         let mut merges = self.base.model.tables.merges().to_vec();
         let start =
             Tokenizer::new(spec.clone(), Tables::new(tokens.clone(), merges.clone())?, None)?;
-        let words = Words::new(counts, &start.model)?;
         let limits = Limits {
             vocab_size: wanted,
             min_count: self.options.min_frequency.max(1),
             length: self.options.max_token_length.unwrap_or(usize::MAX),
         };
-        merges.extend(learn::learn(words, &mut tokens, &start.model.alphabet.suffix, limits, job)?);
+        merges.extend(learn::learn(counts, &start.model, &mut tokens, limits, job)?);
         if self.is_new {
             let specials = self
                 .base
@@ -113,7 +111,7 @@ impl Trainer {
     }
 
     /// The base's tokens, added ones included, then any missing symbols in order of code point.
-    fn starting_tokens(&self, counts: &PieceCounts) -> Lexicon {
+    fn starting_tokens(&self, counts: &WordCounts) -> Lexicon {
         let mut tokens = Lexicon::default();
         for id in 0..self.base.vocab_size() as u32 {
             match self.base.id_to_token(id) {

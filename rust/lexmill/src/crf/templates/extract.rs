@@ -102,8 +102,13 @@ impl Extraction<'_> {
         self.columns[column].as_ref().expect("built for every term")
     }
 
+    /// Which of the views a term reads.
+    pub(super) fn view_of(&self, term: &Term) -> Option<usize> {
+        self.views.iter().position(|view| view.0 == (term.view, term.column))
+    }
+
     fn values(&self, term: &Term) -> Option<&Values> {
-        self.views.iter().find(|view| view.0 == (term.view, term.column)).map(|view| &view.1)
+        self.view_of(term).map(|view| &self.views[view].1)
     }
 
     /// For each token, the number of its word. Words are numbered as they first occur.

@@ -28,12 +28,7 @@ impl Extraction<'_> {
             values.ids.iter().map(|&id| found[(id as usize).min(found.len() - 1)]).collect()
         });
         let views_of = |template: &Template| {
-            let terms = template.terms.iter();
-            terms
-                .filter_map(|term| {
-                    self.views.iter().position(|view| view.0 == (term.view, term.column))
-                })
-                .collect()
+            template.terms.iter().filter_map(|term| self.view_of(term)).collect()
         };
         let covered =
             self.templates.templates.iter().filter(|own| index.covers(self.templates, own));

@@ -217,7 +217,10 @@ fn pays_dense(row: &[(u32, Sums)], labels: usize) -> bool {
 /// differences the loss is flat, so that strong a correction slows the last iterations.
 /// OWL-QN gains nothing from it, and without it follows CRFsuite's path, iteration by iteration.
 fn scale(own: f32, mean: f32, magnitude: f32, options: &Options) -> f32 {
+    if options.c1 > 0.0 {
+        return 1.0 / magnitude;
+    }
     let curvature =
         2.0 * options.c2 as f32 + 0.1 + 0.3 * (own + 0.3 * mean) / (magnitude * magnitude);
-    curvature.powf(if options.c1 > 0.0 { 0.0 } else { -0.22 }) / magnitude
+    curvature.powf(-0.22) / magnitude
 }

@@ -1,10 +1,10 @@
 //! Text vectors: a key and its numbers on each line, with or without a header.
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 use std::path::Path;
 
 use super::{Vectors, header};
-use crate::runtime::input::CHUNK_BYTES;
+use crate::runtime::input::{CHUNK_BYTES, line_end};
 use crate::runtime::{IoContext, Job, Ragged, Result, ensure, invalid};
 
 fn is_gap(byte: &u8) -> bool {
@@ -53,6 +53,7 @@ fn parse_row<'a>(line: &'a [u8], columns: usize, values: &mut Vec<f32>) -> Resul
 struct Lines<'a, R> {
     reader: R,
     path: &'a Path,
+    line_end: u8,
     number: usize,
 }
 
@@ -62,7 +63,7 @@ impl<R: BufRead> Lines<'_, R> {
         let (mut lines, mut numbers) = (Ragged::default(), Vec::new());
         while numbers.len() < most && lines.values.len() < CHUNK_BYTES {
             let start = lines.values.len();
-            if self.reader.read_until(b'\n', &mut lines.values).for_path(self.path)? == 0 {
+            if self.reader.read_until(self.line_end, &mut lines.values).for_path(self.path)? == 0 {
                 break;
             }
             self.number += 1;
@@ -77,12 +78,15 @@ impl<R: BufRead> Lines<'_, R> {
     }
 }
 
-pub fn read(reader: impl BufRead, path: &Path, limit: usize, job: &Job) -> Result<Vectors> {
-    let mut lines = Lines { reader, path, number: 0 };
+pub fn read(mut reader: impl BufRead, path: &Path, limit: usize, job: &Job) -> Result<Vectors> {
+    let mut start = Vec::new();
+    reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut start).for_path(path)?;
+    let (line_end, reader) = (line_end(&start), start.chain(reader));
+    let mut lines = Lines { reader, path, line_end, number: 0 };
     let first = lines.take(1)?;
     ensure!(
         !first.0.values.trim_ascii().contains(&b'\r'),
-        "the lines end in CR alone; save the file with LF or CRLF"
+        "the line ends are a mixture of CR and LF; save the file with one kind"
     );
     let stated = header(&first.0.values);
     let fields = || first.0.values.trim_ascii().rsplit(is_gap).filter(|field| !field.is_empty());

@@ -10,7 +10,9 @@ mod texts;
 pub use code_points::push_code_points;
 pub(crate) use json_lines::Append;
 pub use json_lines::JsonLines;
-pub use open::{lines, open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8};
+pub use open::{
+    line_end, lines, open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8,
+};
 pub use reader::{Layout, TextFile, TextReader};
 pub use recut::{Recut, Unit};
 pub use texts::{Chunk, Part, Texts};

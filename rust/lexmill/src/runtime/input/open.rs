@@ -50,7 +50,8 @@ pub fn open_text(path: &Path, encoding: Option<&str>) -> Result<Stream> {
 pub fn utf8<'a>(bytes: &'a [u8], path: &Path, first_line: usize) -> Result<&'a str> {
     let remedy = "if the file has another encoding, name it with encoding= (--encoding)";
     let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
-        let line = first_line + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
+        let line = first_line
+            + memchr::memchr_iter(line_end(bytes), &bytes[..error.valid_up_to()]).count();
         invalid!("{}, line {line}: not UTF-8; {remedy}", path.display())
     })?;
     // Latin text in UTF-16 is valid UTF-8 too, and would be misread in silence.
@@ -71,7 +72,7 @@ pub fn read_to_string(path: &Path, encoding: Option<&str>) -> Result<String> {
 }
 
 /// The byte that ends the lines of a text that starts so. Old Macs, and Excel there, use a lone CR.
-pub(super) fn line_end(start: &[u8]) -> u8 {
+pub fn line_end(start: &[u8]) -> u8 {
     let before_last = &start[..start.len().saturating_sub(1)];
     if start.contains(&b'\n') || !before_last.contains(&b'\r') { b'\n' } else { b'\r' }
 }

@@ -1,0 +1,221 @@
+//! How often each word occurs. A word's slot is fetched from memory while later words are read.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+
+use super::memory::prefetch;
+use super::word_map::ShortKey;
+use super::{Lexicon, Ragged};
+
+/// The words that are waiting for memory at any time.
+const WAITING: usize = 64;
+
+/// A slot with no count is free.
+type Slot = (ShortKey, u64);
+
+pub struct WordCounts {
+    /// For short words: open addressing with linear probing, at most three quarters full.
+    slots: Vec<Slot>,
+    used: usize,
+    hasher: RandomState,
+    long_words: Lexicon,
+    long_counts: Vec<u64>,
+}
+
+impl Default for WordCounts {
+    fn default() -> Self {
+        let (hasher, long_words, long_counts) = Default::default();
+        Self { slots: vec![Slot::default(); 256], used: 0, hasher, long_words, long_counts }
+    }
+}
+
+impl WordCounts {
+    pub fn len(&self) -> usize {
+        self.used + self.long_counts.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn counter(&mut self) -> Counter<'_> {
+        let (long_words, long_counts) = Default::default();
+        Counter { counts: self, short: [Default::default(); _], next: 0, long_words, long_counts }
+    }
+
+    /// The slot that has the key, or else the one where it belongs.
+    #[inline(always)]
+    fn place(&self, key: ShortKey, hash: u64) -> usize {
+        let mut place = hash as usize;
+        loop {
+            place &= self.slots.len() - 1;
+            if self.slots[place].0 == key || self.slots[place].1 == 0 {
+                return place;
+            }
+            place += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn add_short(&mut self, (key, count): Slot, hash: u64) {
+        let place = self.place(key, hash);
+        if self.slots[place].1 != 0 {
+            self.slots[place].1 += count;
+        } else if count != 0 {
+            (self.slots[place], self.used) = ((key, count), self.used + 1);
+            if 4 * self.used > 3 * self.slots.len() {
+                self.grow();
+            }
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![Slot::default(); 2 * self.slots.len()];
+        let old = std::mem::replace(&mut self.slots, larger);
+        // Frequent words go first, so that they are found at the first try.
+        for counts in [16..=u64::MAX, 1..=15] {
+            for &slot in old.iter().filter(|slot| counts.contains(&slot.1)) {
+                let place = self.place(slot.0, self.hasher.hash_one(slot.0));
+                self.slots[place] = slot;
+            }
+        }
+    }
+
+    pub fn get(&self, word: &[u8]) -> u64 {
+        match ShortKey::new(word, 0..word.len()) {
+            Some(key) => self.slots[self.place(key, self.hasher.hash_one(key))].1,
+            None => self.long_words.find(word).map_or(0, |id| self.long_counts[id as usize]),
+        }
+    }
+
+    /// Visits the words in no particular order.
+    pub fn for_each(&self, visit: impl FnMut(&[u8], u64)) {
+        self.for_each_of_share((0, 1), visit);
+    }
+
+    /// (i, n) visits the i-th of n shares of the words, which are alike in size and kind.
+    pub fn for_each_of_share(
+        &self,
+        (share, shares): (usize, usize),
+        mut visit: impl FnMut(&[u8], u64),
+    ) {
+        const RUN: usize = 256;
+        let own = |len: usize| {
+            (RUN * share..len).step_by(RUN * shares).flat_map(move |at| at..len.min(at + RUN))
+        };
+        for (key, count) in own(self.slots.len()).map(|at| self.slots[at]).filter(|slot| slot.1 > 0)
+        {
+            key.with_word(|word| visit(word, count));
+        }
+        own(self.long_counts.len())
+            .for_each(|id| visit(self.long_words.get(id as u32), self.long_counts[id]));
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        let mut counter = self.counter();
+        other.slots.iter().filter(|slot| slot.1 > 0).for_each(|&slot| counter.add_short(slot));
+        for (word, &count) in other.long_words.iter().zip(&other.long_counts) {
+            counter.add_long(word, count);
+        }
+    }
+}
+
+/// Adds to the counts, which are complete once it is dropped.
+pub struct Counter<'a> {
+    counts: &'a mut WordCounts,
+    /// A ring, with each word's hash.
+    short: [(Slot, u64); WAITING],
+    next: usize,
+    long_words: Ragged<u8>,
+    long_counts: Vec<u64>,
+}
+
+impl Counter<'_> {
+    /// Counts the word `text[range]`. Passing the text around it allows one wide load.
+    #[inline(always)]
+    pub fn add(&mut self, text: &[u8], range: Range<usize>, count: u64) {
+        match ShortKey::new(text, range.clone()) {
+            Some(key) => self.add_short((key, count)),
+            None => self.add_long(&text[range], count),
+        }
+    }
+
+    #[inline(always)]
+    fn add_short(&mut self, slot: Slot) {
+        let (hash, slots) = (self.counts.hasher.hash_one(slot.0), &self.counts.slots);
+        let home = slots.as_ptr().wrapping_add(hash as usize & (slots.len() - 1));
+        prefetch(home);
+        prefetch(home.wrapping_add(1));
+        let (oldest, hash) = std::mem::replace(&mut self.short[self.next % WAITING], (slot, hash));
+        self.next += 1;
+        self.counts.add_short(oldest, hash);
+    }
+
+    #[inline(never)]
+    fn add_long(&mut self, word: &[u8], count: u64) {
+        self.long_words.values.extend_from_slice(word);
+        self.long_words.end_row();
+        self.long_counts.push(count);
+        if self.long_counts.len() == WAITING {
+            self.settle_long();
+        }
+    }
+
+    fn settle_long(&mut self) {
+        let WordCounts { long_words: words, long_counts: counts, .. } = self.counts;
+        let found = words.find_all(self.long_words.rows());
+        for ((id, word), count) in
+            found.into_iter().zip(self.long_words.rows()).zip(&self.long_counts)
+        {
+            let id = id.unwrap_or_else(|| words.intern(word));
+            counts.resize(words.len(), 0);
+            counts[id as usize] += count;
+        }
+        self.long_words.clear();
+        self.long_counts.clear();
+    }
+}
+
+impl Drop for Counter<'_> {
+    fn drop(&mut self) {
+        self.short.iter().for_each(|&(slot, hash)| self.counts.add_short(slot, hash));
+        self.settle_long();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn shards_add_up_to_what_a_plain_map_counts() {
+        let (mut rng, mut expected) = (SmallRng::seed_from_u64(3), HashMap::new());
+        let mut shards: [WordCounts; 2] = Default::default();
+        for _ in 0..300 {
+            let mut counter = shards[rng.random_range(0..2)].counter();
+            for _ in 0..rng.random_range(0..300) {
+                let word: Vec<u8> =
+                    (0..rng.random_range(0..20)).map(|_| rng.random_range(0..2)).collect();
+                counter.add(&word, 0..word.len(), 2);
+                *expected.entry(word).or_insert(0) += 2;
+            }
+        }
+        let [mut counts, other] = shards;
+        counts.absorb(other);
+        let mut found = HashMap::new();
+        for share in 0..3 {
+            counts.for_each_of_share((share, 3), |word, count| {
+                assert_eq!((found.insert(word.to_vec(), count), counts.get(word)), (None, count));
+            });
+        }
+        assert_eq!((counts.len(), counts.get(b"absent")), (expected.len(), 0));
+        assert_eq!(found, expected);
+    }
+}
