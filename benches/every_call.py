@@ -4,7 +4,6 @@ These are single runs in one process. They find calls that are out of line; `run
 """
 
 import argparse
-import contextlib
 import gc
 import inspect
 import os
@@ -78,7 +77,8 @@ def main() -> None:
     embedding.prepare()
     pattern, timed = parser.parse_args().pattern, set(UNTIMED)
     print("| call | tiny | ratio | large | ratio | large, AVX2 |\n" + "| --- " * 6 + "|")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         for table in (tokenizers, vectors, taggers, commands):
             results: dict[str, list[str]] = {}
             for is_large in (False, True):

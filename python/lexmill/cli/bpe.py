@@ -126,15 +126,13 @@ def _parts(paths: list[pathlib.Path], document: str, field: str, encoding: str |
     return _sources.file_parts(paths, field, encoding, whole=document == "file")
 
 
-def _printed_ids(path: pathlib.Path) -> Iterator[list[list[int]]]:
-    lines = enumerate(_sources.read_texts(_parts([path], "line", "text", None)), 1)
+def _printed_ids(path: pathlib.Path) -> Iterator[Ragged]:
+    lines, done = _sources.read_texts(_parts([path], "line", "text", None)), 0
     while batch := list(itertools.islice(lines, 4096)):
-        rows = []
-        for number, line in batch:
-            try:
-                rows.append(list(map(int, line.strip("[]\r\n").replace(",", " ").split())))
-            except ValueError:
-                raise ValueError(f"{path}, line {number}: expected ids, as encode prints") from None
+        rows = Ragged(*Tokenizer._parse_lines(batch))
+        done += len(rows)
+        if len(rows) < len(batch):
+            raise ValueError(f"{path}, line {done + 1}: expected ids, as encode prints")
         yield rows
 
 

@@ -1,6 +1,5 @@
 """Pictures of word vectors."""
 
-import io
 import pathlib
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from .. import _figures, _native
 from .._figures import ACCENT, FAINT, INK
+from .._job import Job
 from .._types import Array, Floats, Key, Path
 
 if TYPE_CHECKING:
@@ -68,10 +68,7 @@ def projector(folder: Path, keys: list[Key], vectors: Floats) -> None:
         is_risky = isinstance(key, str) and (text[:1] in ("", " ", '"') or text[0] in "=+-@")
         return f"'{text}" if is_risky else text
 
-    table = io.StringIO()
-    np.savetxt(table, vectors, fmt="%.9g", delimiter="\t")
     files = {
-        "vectors.tsv": table.getvalue(),
         "metadata.tsv": "".join(f"{name(key)}\n" for key in keys),
         "projector_config.pbtxt": (
             'embeddings {\n  tensor_name: "vectors"\n  tensor_path: "vectors.tsv"\n'
@@ -79,5 +76,6 @@ def projector(folder: Path, keys: list[Key], vectors: Floats) -> None:
         ),
     }
     pathlib.Path(folder).mkdir(parents=True, exist_ok=True)
+    _native.write_table(pathlib.Path(folder, "vectors.tsv"), np.ascontiguousarray(vectors), Job())
     for file, content in files.items():
         _native.save_text(pathlib.Path(folder, file), content)

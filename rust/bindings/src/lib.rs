@@ -31,7 +31,7 @@ mod native {
         keys::Keys,
         model_file::{ModelFile, read_text, save_bytes, save_model, save_text},
         source::{ArrowStrings, IntegerRows, TextBatches, TextFile},
-        vectors::{nearest, read_vectors, sum_rows, top_k, write_word2vec},
+        vectors::{nearest, read_vectors, sum_rows, top_k, write_table, write_word2vec},
     };
     use crate::error::Result;
 

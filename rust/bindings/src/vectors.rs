@@ -43,6 +43,16 @@ pub fn write_word2vec(
 }
 
 #[pyfunction]
+pub fn write_table(
+    path: PathBuf,
+    vectors: PyReadonlyArray2<f32>,
+    job: &Bound<PyAny>,
+) -> Result<()> {
+    let (values, columns) = (slice(&vectors)?, vectors.shape()[1]);
+    run(job, |job| formats::write_table(&path, values, columns, job))
+}
+
+#[pyfunction]
 pub fn top_k(
     scores: PyReadonlyArray1<f32>,
     scales: PyReadonlyArray1<f32>,

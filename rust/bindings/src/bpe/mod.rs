@@ -13,6 +13,7 @@ use lexmill::runtime::model_file::ModelFile;
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyString};
 
 use crate::arrays::{self, Matrix, RaggedIn, RaggedOut, Vector, matrix};
@@ -282,6 +283,16 @@ impl Tokenizer {
                 .map_err(carried)
         };
         run(job, |job| engine.encode_chunks(&mut source, &options.engine(), job, print))
+    }
+
+    /// Reads such lines back, or lists of ids as Python prints them. Stops at a line of neither.
+    #[staticmethod]
+    fn _parse_lines<'py>(py: Python<'py>, lines: Vec<PyBackedStr>) -> RaggedOut<'py, u32> {
+        let ids_of = |line: &PyBackedStr| {
+            let fields = line.trim_matches(['[', ']', '\r', '\n']).split([' ', '\t', ',']);
+            fields.filter(|field| !field.is_empty()).map(|id| id.parse().ok()).collect()
+        };
+        arrays::ragged_out(py, lines.iter().map_while::<Vec<u32>, _>(ids_of).collect())
     }
 
     /// Joins rows of any kind into one array of ids.

@@ -9,14 +9,13 @@
 //! them: it is no more frequent than the overlapping pair that it replaces, and has a larger id.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 
+use super::queue::{Entry, Queue};
 use super::words::{self, ByPair, Merge, Pair, Shard, Symbol};
 use crate::bpe::model::Model;
 use crate::runtime::{Job, Lexicon, Result, WordCounts, ensure};
@@ -57,8 +56,7 @@ struct Learner {
     /// Pairs with a lower count are not tracked.
     floor: u64,
     pairs: HashMap<Pair, Occurrences>,
-    /// Counts here may be too high, and are corrected when they come to the top.
-    queue: BinaryHeap<(u64, Reverse<Pair>, Pair)>,
+    queue: Queue,
     spare_changes: Mutex<Vec<Changes>>,
 }
 
@@ -83,7 +81,7 @@ pub fn learn(
         limits,
         floor: limits.min_count.max(guess_floor(counts, wanted)),
         pairs: HashMap::default(),
-        queue: BinaryHeap::new(),
+        queue: Queue::new(),
         spare_changes: Mutex::default(),
     };
     learner.index(job)?;
@@ -124,7 +122,7 @@ impl Learner {
     /// Counts all pairs afresh, and lists the sites of those worth tracking.
     fn index(&mut self, job: &Job) -> Result<()> {
         self.pairs.clear();
-        self.queue.clear();
+        self.queue = Queue::new();
         let symbols = &self.symbols;
         let tallies = job.map(&self.shards, |shard| {
             let mut tallies = ByPair::<(u64, usize)>::new(symbols.len());
@@ -181,25 +179,21 @@ impl Learner {
     }
 
     /// The best pair, unless an untracked one could be as good.
-    fn best(&mut self) -> Option<Pair> {
-        loop {
-            let mut top = self.queue.peek_mut()?;
-            match self.pairs.get(&top.2).map(|own| own.count.load(Relaxed)) {
-                Some(count) if count == top.0 => return Some(top.2),
-                Some(count) if count >= self.floor => top.0 = count,
-                _ => drop(self.pairs.remove(&PeekMut::pop(top).2)),
-            }
-        }
+    fn pop(&mut self) -> Option<Entry> {
+        let count_of = |pair| Some(self.pairs.get(&pair)?.count.load(Relaxed));
+        self.queue.pop(|pair| count_of(pair).filter(|&count| count >= self.floor))
     }
 
     /// Takes the next merges from the queue, and adds their tokens and symbols.
     fn choose_round(&mut self, tokens: &mut Lexicon) -> Vec<Merge> {
         let mut round = Vec::<Merge>::new();
         while tokens.len() < self.limits.vocab_size
-            && let Some(pair @ [left, right]) = self.best()
-            && round.iter().all(|earlier| earlier.pair[1] != left && earlier.pair[0] != right)
+            && let Some(entry @ (_, _, pair @ [left, right])) = self.pop()
         {
-            self.queue.pop();
+            if round.iter().any(|earlier| earlier.pair[1] == left || earlier.pair[0] == right) {
+                self.queue.push(entry);
+                break;
+            }
             let sites = self.pairs.remove(&pair).expect("it is tracked").sites;
             let ([first, second], known) =
                 (pair.map(|own| self.symbols[own as usize]), tokens.len());

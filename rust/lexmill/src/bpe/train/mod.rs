@@ -2,6 +2,7 @@
 
 mod count;
 mod learn;
+mod queue;
 mod words;
 
 use std::collections::BTreeSet;

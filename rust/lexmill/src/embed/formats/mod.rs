@@ -3,13 +3,16 @@
 mod binary;
 mod fasttext;
 mod text;
+mod write;
+
+pub use write::{write_table, write_word2vec};
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::Ngrams;
 use crate::runtime::input::{open_bytes, open_text};
-use crate::runtime::{IoContext, Job, Lexicon, Result, atomic_file, compress_for, ensure, invalid};
+use crate::runtime::{IoContext, Job, Lexicon, Result, ensure, invalid};
 
 /// A vector of more values than this is taken for damage.
 const MAX_COLUMNS: usize = 1 << 20;
@@ -106,46 +109,4 @@ fn complete<T>(outcome: std::io::Result<T>, path: &Path) -> Result<T> {
         outcome.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::UnexpectedEof);
     ensure!(!is_cut, "the file is cut short: it holds less than its header says");
     outcome.for_path(path)
-}
-
-/// Writes word2vec's text or binary format.
-pub fn write_word2vec(
-    path: &Path,
-    keys: &Lexicon,
-    values: &[f32],
-    columns: usize,
-    is_binary: bool,
-    job: &Job,
-) -> Result<()> {
-    const ROWS_PER_SHARE: usize = 256;
-    ensure!(columns > 0 && values.len() == keys.len() * columns, "every key needs one vector");
-    if let Some(key) =
-        keys.iter().find(|key| key.is_empty() || key.iter().any(u8::is_ascii_whitespace))
-    {
-        let key = String::from_utf8_lossy(key);
-        return Err(invalid!(
-            "word2vec's format cannot hold the key {key:?}, which is empty or has white space; use save()"
-        ));
-    }
-    let format_rows = |(): &mut (), (share, rows): (usize, &[f32])| {
-        let (mut bytes, mut digits) = (Vec::new(), zmij::Buffer::new());
-        for (index, row) in (share * ROWS_PER_SHARE..).zip(rows.chunks(columns)) {
-            bytes.extend_from_slice(keys.get(index as u32));
-            if is_binary {
-                bytes.push(b' ');
-                bytes.extend_from_slice(bytemuck::cast_slice(row));
-            }
-            for &value in row.iter().filter(|_| !is_binary) {
-                bytes.push(b' ');
-                bytes.extend_from_slice(digits.format(value).as_bytes());
-            }
-            bytes.push(b'\n');
-        }
-        compress_for(path, bytes.into())
-    };
-    atomic_file::save(path, |file| {
-        file.write(&compress_for(path, format!("{} {columns}\n", keys.len()).as_bytes().into())?)?;
-        let shares = values.chunks(ROWS_PER_SHARE * columns).enumerate().map(Ok);
-        job.stream(shares, || (), format_rows, |bytes| file.write(&bytes)).map(drop)
-    })
 }

@@ -1,48 +1,41 @@
 //! Takes one text field from each line of a JSONL file.
 
 use std::fmt;
-use std::sync::Arc;
+use std::path::Path;
 
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 
-use super::{Layout, TextFile, Texts, utf8};
+use super::Texts;
 use crate::runtime::{Result, ensure, invalid};
 
-/// Whole lines of a file, not yet parsed.
-pub struct JsonLines {
-    pub(super) file: Arc<TextFile>,
-    pub(super) first_line: usize,
-    pub(super) block: Vec<u8>,
-}
-
-impl JsonLines {
-    pub(super) fn parse(self) -> Result<Texts> {
-        let Layout::Records { field } = &self.file.layout else {
-            unreachable!("made by the reader")
-        };
-        let path = self.file.path.display();
-        let mut texts =
-            Texts { joined: String::with_capacity(self.block.len()), ..Texts::default() };
-        let lines = utf8(&self.block, &self.file.path, self.first_line)?.lines();
-        for (number, line) in (self.first_line..).zip(lines) {
-            if line.trim_ascii_start().is_empty() {
-                continue;
-            }
-            let mut parser = serde_json::Deserializer::from_str(line);
-            let record = parser.deserialize_map(Record { field, text: &mut texts.joined });
-            let found = record.and_then(|found| parser.end().map(|()| found)).map_err(|error| {
-                let cause = error.to_string().replace("at line 1 column", "at column");
-                invalid!("{path}, line {number}: {cause}")
-            })?;
-            ensure!(
-                found,
-                "{path}, line {number}: no field {field:?}; name the right one with field= (--field)"
-            );
-            texts.end_text();
+/// `lines` are those of `path` from `first_line` on.
+pub(super) fn parse(
+    lines: &str,
+    line_end: u8,
+    field: &str,
+    path: &Path,
+    first_line: usize,
+) -> Result<Texts> {
+    let path = path.display();
+    let mut texts = Texts { joined: String::with_capacity(lines.len()), ..Texts::default() };
+    for (number, line) in (first_line..).zip(lines.split(char::from(line_end))) {
+        if line.trim_ascii_start().is_empty() {
+            continue;
         }
-        Ok(texts)
+        let mut parser = serde_json::Deserializer::from_str(line);
+        let record = parser.deserialize_map(Record { field, text: &mut texts.joined });
+        let found = record.and_then(|found| parser.end().map(|()| found)).map_err(|error| {
+            let cause = error.to_string().replace("at line 1 column", "at column");
+            invalid!("{path}, line {number}: {cause}")
+        })?;
+        ensure!(
+            found,
+            "{path}, line {number}: no field {field:?}; name the right one with field= (--field)"
+        );
+        texts.end_text();
     }
+    Ok(texts)
 }
 
 /// Appends the value of `field` to `text`, and says whether there was one.

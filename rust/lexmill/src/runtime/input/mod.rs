@@ -9,11 +9,10 @@ mod texts;
 
 pub use code_points::push_code_points;
 pub(crate) use json_lines::Append;
-pub use json_lines::JsonLines;
 pub use open::{
     line_end, lines, open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8,
 };
-pub use reader::{Layout, TextFile, TextReader};
+pub use reader::{Block, Layout, TextFile, TextReader};
 pub use recut::{Recut, Unit};
 pub use texts::{Chunk, Part, Texts};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::open::{Stream, line_end, open_text, utf8};
-use super::{CHUNK_BYTES, Chunk, JsonLines, Texts};
+use super::{CHUNK_BYTES, Chunk, Texts, json_lines};
 use crate::runtime::{IoContext, Result};
 
 /// What counts as one text in a file.
@@ -27,6 +27,29 @@ pub struct TextFile {
     pub encoding: Option<String>,
     /// (i, n) takes only the i-th of every n blocks, so that n readers share the file.
     pub share: (usize, usize),
+}
+
+/// Part of a file, as it was read.
+pub struct Block {
+    file: Arc<TextFile>,
+    first_line: usize,
+    line_end: u8,
+    bytes: Vec<u8>,
+}
+
+impl Block {
+    pub(super) fn parse(self) -> Result<Texts> {
+        let Self { file, first_line, line_end, bytes } = self;
+        let text = utf8(&bytes, &file.path, first_line)?;
+        let ends = match &file.layout {
+            Layout::Lines => memchr::memchr_iter(line_end, &bytes).map(|at| at + 1).collect(),
+            Layout::Whole => Vec::new(),
+            Layout::Records { field } => {
+                return json_lines::parse(text, line_end, field, &file.path, first_line);
+            }
+        };
+        Ok(Texts { joined: text.to_owned(), ends, continues: false })
+    }
 }
 
 pub struct TextReader {
@@ -81,28 +104,18 @@ impl TextReader {
     }
 
     fn read_chunk(&mut self, stream: Stream) -> Result<Chunk> {
-        let (mut block, line_end) = self.read_block(stream)?;
-        let first_line = self.next_line;
-        self.next_line += memchr::memchr_iter(line_end, &block).count();
-        let ends = match self.file.layout {
-            Layout::Lines => memchr::memchr_iter(line_end, &block).map(|at| at + 1).collect(),
-            Layout::Whole => Vec::new(),
-            Layout::Records { .. } => {
-                if line_end != b'\n' {
-                    block
-                        .iter_mut()
-                        .filter(|byte| **byte == line_end)
-                        .for_each(|byte| *byte = b'\n');
-                }
-                return Ok(Chunk::Records(JsonLines {
-                    file: self.file.clone(),
-                    first_line,
-                    block,
-                }));
-            }
+        let (bytes, line_end) = self.read_block(stream)?;
+        let is_whole_lines = match self.file.layout {
+            Layout::Lines => !self.mid_text && bytes.last() == Some(&line_end),
+            Layout::Whole => false,
+            Layout::Records { .. } => true,
         };
-        let joined = utf8(&block, &self.file.path, first_line)?.to_owned();
-        let mut texts = Texts { joined, ends, continues: self.mid_text };
+        let block = Block { file: self.file.clone(), first_line: self.next_line, line_end, bytes };
+        self.next_line += memchr::memchr_iter(line_end, &block.bytes).count();
+        if is_whole_lines {
+            return Ok(Chunk::Block(block));
+        }
+        let mut texts = Texts { continues: self.mid_text, ..block.parse()? };
         self.mid_text = texts.is_open();
         if self.stream.is_none() && (self.mid_text || self.file.layout == Layout::Whole) {
             texts.end_text();

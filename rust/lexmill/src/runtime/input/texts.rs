@@ -1,6 +1,6 @@
 //! A few texts in one buffer.
 
-use super::JsonLines;
+use super::Block;
 use crate::Result;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,17 +83,17 @@ impl<T: AsRef<str>> FromIterator<T> for Texts {
     }
 }
 
-/// One unit of work from a source. Records are parsed by the thread that takes them.
+/// One unit of work from a source. A block of whole lines is parsed by the thread that takes it.
 pub enum Chunk {
     Texts(Texts),
-    Records(JsonLines),
+    Block(Block),
 }
 
 impl Chunk {
     pub fn into_texts(self) -> Result<Texts> {
         match self {
             Self::Texts(texts) => Ok(texts),
-            Self::Records(records) => records.parse(),
+            Self::Block(block) => block.parse(),
         }
     }
 }
