@@ -12,7 +12,10 @@ pub struct Ragged<T> {
 
 impl<T> Default for Ragged<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), offsets: vec![0] }
+        // With room for one row, which is all that many hold.
+        let mut offsets = Vec::with_capacity(2);
+        offsets.push(0);
+        Self { values: Vec::new(), offsets }
     }
 }
 

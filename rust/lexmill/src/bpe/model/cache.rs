@@ -118,13 +118,16 @@ pub fn hash<const N: usize>(key: Key<N>) -> u32 {
 
 pub struct Table<const N: usize> {
     words: Aligned<AtomicU64>,
-    counted: Box<Counter>,
+    counts: Box<Counts>,
 }
 
 /// On cache lines of its own, away from what readers load.
 #[derive(Default)]
 #[repr(align(128))]
-struct Counter(AtomicUsize);
+struct Counts {
+    entries: AtomicUsize,
+    hits: AtomicUsize,
+}
 
 /// A table's slots, whose number is a power of two, and one less than that number.
 #[derive(Clone, Copy)]
@@ -201,7 +204,7 @@ impl<const N: usize> Table<N> {
         let words = Aligned::<AtomicU64>::zeroed(slots * 2 * N);
         // A page that is read before it is written faults twice, and interrupts the other threads.
         words.iter().step_by(512).for_each(|word| word.store(0, Relaxed));
-        Self { words, counted: Box::default() }
+        Self { words, counts: Box::default() }
     }
 
     #[inline(always)]
@@ -210,6 +213,17 @@ impl<const N: usize> Table<N> {
         // In this form, the compiler sees that a masked hash is within bounds.
         let mask = slots.len().checked_sub(1).expect("a table has slots");
         Slots(&slots[..=mask], mask)
+    }
+
+    pub fn note_hits(&self, hits: usize) {
+        if hits > 0 {
+            self.counts.hits.fetch_add(hits, Relaxed);
+        }
+    }
+
+    /// Whether the entries are used often enough to repay adding more. Clauses of Chinese are not.
+    pub fn is_paying(&self) -> bool {
+        4 * self.counts.hits.load(Relaxed) + FIRST_SLOTS >= self.counts.entries.load(Relaxed)
     }
 
     fn grown(&self) -> Self {
@@ -229,7 +243,8 @@ impl<const N: usize> Table<N> {
                 }
             }
         }
-        larger.counted.0.store(self.counted.0.load(Relaxed).min(slots / 4 * 3), Relaxed);
+        larger.counts.entries.store(self.counts.entries.load(Relaxed).min(slots / 4 * 3), Relaxed);
+        larger.note_hits(self.counts.hits.load(Relaxed));
         larger
     }
 }
@@ -252,6 +267,12 @@ impl<const N: usize> Cache<N> {
         self.current.load()
     }
 
+    /// Starts afresh with a table that takes this many entries before it has to grow.
+    pub fn reset(&self, entries: usize) {
+        let slots = (2 * entries).next_power_of_two().clamp(FIRST_SLOTS, self.max_slots);
+        self.current.store(Arc::new(Table::new(slots)));
+    }
+
     /// Adds to `table`, which came from this cache, and replaces it if that fills it.
     #[inline]
     pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) {
@@ -263,7 +284,7 @@ impl<const N: usize> Cache<N> {
         let limit = if can_grow { slots / 2 } else { slots / 4 * 3 };
         if is_new
             && ((hash >> 24) as usize).is_multiple_of(COUNT_EVERY)
-            && table.counted.0.fetch_add(COUNT_EVERY, Relaxed) == limit
+            && table.counts.entries.fetch_add(COUNT_EVERY, Relaxed) == limit
         {
             self.current.store(Arc::new(if can_grow {
                 table.grown()

@@ -130,7 +130,7 @@ impl Folds {
                 _ => self.entry(model, code_point, char),
             };
             let neighbours = || -> u64 { kind(at.wrapping_sub(1)) | kind(at + width) << KINDS };
-            if ids == UNFOLDED || barred & neighbours() != 0 {
+            if ids == UNFOLDED || barred != 0 && barred & neighbours() != 0 {
                 model.alphabet.push_symbols(&model.tables.tokens, char, symbols);
             } else {
                 let len = symbols.len() + (ids >> COUNT_SHIFT) as usize;

@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::cache::{Packed, Slots, Table};
+use super::cache::{Packed, Table};
 use super::deferred::{Deferred, Keys};
 use super::hits::Stage;
 use super::merge::Columns;
@@ -109,7 +109,7 @@ impl Work {
     #[simd]
     fn answer<S: Simd>(&mut self, simd: S, model: &Model, missing: &Deferred) {
         let (short, long) = (model.short.table(), model.long.table());
-        self.find_cached(simd, short.slots(), long.slots(), &missing.keys);
+        self.find_cached(simd, &short, &long, &missing.keys);
         if !self.new.is_empty() {
             self.prepare_new(model, &missing.pieces);
             model.merger().merge(simd, &self.symbols, None, &mut self.columns, &mut self.found);
@@ -119,16 +119,18 @@ impl Work {
 
     /// Answers the pieces that a cache has after all, and lists the others as new.
     #[inline(always)]
-    fn find_cached<S: Simd>(&mut self, simd: S, short: Slots<2>, long: Slots<4>, keys: &[Keys]) {
+    fn find_cached<S: Simd>(&mut self, simd: S, short: &Table<2>, long: &Table<4>, keys: &[Keys]) {
         let Self { answers, new, found, .. } = self;
         answers.clear();
         new.clear();
         found.clear();
+        let mut long_hits = 0;
         for (piece, own) in keys.iter().enumerate() {
             answers.push(found.len());
-            if let Some(ids) = own.short.and_then(|hash| short.get(hash, own.short_key())) {
+            if let Some(ids) = own.short.and_then(|hash| short.slots().get(hash, own.short_key())) {
                 ids.append_to(simd, &mut found.values);
-            } else if let Some(ids) = own.long.and_then(|hash| long.get(hash, own.key)) {
+            } else if let Some(ids) = own.long.and_then(|hash| long.slots().get(hash, own.key)) {
+                long_hits += 1;
                 ids.append_to(simd, &mut found.values);
             } else {
                 new.push(piece);
@@ -136,6 +138,7 @@ impl Work {
             }
             found.end_row();
         }
+        long.note_hits(long_hits);
     }
 
     /// Lists the symbols of each new piece. One that is a token as it stands has only that.
@@ -170,11 +173,15 @@ impl Work {
                 short.slots().prefetch_to_write(hash);
             }
         }
+        // A few are added even so, to notice when the text changes.
+        let one_in = if long.is_paying() { 1 } else { 16 };
         for &piece in &self.new {
             let (own, ids) = (&keys[piece], &self.found[self.answers[piece]]);
             if let Some(ids) = own.short.and_then(|_| Packed::new(ids)) {
                 model.short.insert(short, own.short_key(), ids);
-            } else if let Some(ids) = own.long.and_then(|_| Packed::new(ids)) {
+            } else if let Some(ids) =
+                own.long.filter(|_| piece & (one_in - 1) == 0).and_then(|_| Packed::new(ids))
+            {
                 model.long.insert(long, own.key, ids);
             }
         }

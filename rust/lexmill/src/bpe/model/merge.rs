@@ -14,6 +14,8 @@ use crate::runtime::Ragged;
 
 /// The longest row that is merged in rounds, each of which scans all of it.
 const MAX_ROW: usize = 128;
+/// So few short rows, as in one short text, are quicker one at a time.
+const FEW_ROWS: usize = 3;
 pub(super) const LANES: usize = 16;
 /// A candidate is a rank above this many bits of place, so the least is the one to merge.
 pub(super) const PLACE_BITS: u32 = 8;
@@ -117,6 +119,17 @@ impl Merger<'_> {
         first_ranks.resize(vectors, [0; LANES]);
         lefts.as_flattened_mut()[..symbols.values.len()].copy_from_slice(&symbols.values);
         self.pairs.rank_all(simd, lefts, lefts.as_flattened()[1..].as_chunks().0, first_ranks);
+        if dropper.is_none()
+            && symbols.len() <= FEW_ROWS
+            && symbols.ranges().all(|row| row.len() <= LANES)
+        {
+            for row in symbols.ranges() {
+                let ranks = &first_ranks.as_flattened()[row.clone()];
+                self.merge_alone(simd, &symbols.values[row], ranks, &mut merged.values);
+                merged.end_row();
+            }
+            return;
+        }
         columns.load(symbols, max_row);
         self.run_rounds(simd, columns, dropper.as_deref_mut());
         let ids = columns.ids.as_flattened();
@@ -138,6 +151,39 @@ impl Merger<'_> {
         }
     }
 
+    /// Merges a row that lies along one vector. `live` has a bit for each symbol that is left.
+    #[inline(always)]
+    fn merge_alone<S: Simd>(self, simd: S, symbols: &[u32], ranks: &[u32], merged: &mut Vec<u32>) {
+        let (mut ids, mut padded_ranks) = ([NO_ID; u32::BITS as usize + 1], [NO_RANK; LANES]);
+        for (at, (&id, &rank)) in (0..LANES).zip(symbols.iter().zip(ranks)) {
+            (ids[at], padded_ranks[at]) = (id, if at + 1 < symbols.len() { rank } else { NO_RANK });
+        }
+        let (places, mut live) =
+            (u32x16::from_fn(simd, |lane| lane as u32), (1u32 << symbols.len()) - 1);
+        let mut ranks = u32x16::load_array(simd, padded_ranks);
+        while let best @ ..NO_CANDIDATE = (ranks << PLACE_BITS | places).reduce_min() {
+            let (at, id) = (best % (1 << PLACE_BITS), self.pairs.merged(best >> PLACE_BITS));
+            let later = live & u32::MAX << (at + 1);
+            // A neighbour that is missing gets a place beyond the row.
+            let before = (live & ((1 << at) - 1)).leading_zeros() ^ 31;
+            let (right, after) = (later.trailing_zeros(), (later & (later - 1)).trailing_zeros());
+            let id_at = |place: u32| ids[place.min(u32::BITS) as usize];
+            let changes = [
+                (before, self.pairs.rank(id_at(before), id)),
+                (at, self.pairs.rank(id, id_at(after))),
+                (right, NO_RANK),
+            ];
+            for (place, rank) in changes {
+                ranks = places.simd_eq(place).select(u32x16::splat(simd, rank), ranks);
+            }
+            (ids[at as usize], live) = (id, live ^ 1 << right);
+        }
+        while live != 0 {
+            merged.push(ids[live.trailing_zeros() as usize]);
+            live &= live - 1;
+        }
+    }
+
     #[inline(always)]
     fn run_rounds<S: Simd>(
         self,
@@ -145,7 +191,7 @@ impl Merger<'_> {
         columns: &mut Columns,
         mut dropper: Option<&mut Dropper>,
     ) {
-        let Columns { order, ids, ranks, groups, made: [lefts, rights, new_ranks], .. } = columns;
+        let Columns { ids, ranks, groups, made: [lefts, rights, new_ranks], .. } = columns;
         for group in groups.iter_mut() {
             group.best = least_candidates(simd, &ranks[group.span()], 0).to_array();
         }
@@ -170,16 +216,7 @@ impl Merger<'_> {
             }
             groups.truncate(active);
             let new_ranks = &mut new_ranks[..2 * active];
-            if order.len() > LANES / 4 {
-                self.pairs.rank_all(simd, lefts, rights, new_ranks);
-            } else {
-                // Most lanes are empty.
-                for (side, ranks) in new_ranks.iter_mut().enumerate() {
-                    for lane in 0..order.len() {
-                        ranks[lane] = self.pairs.rank(lefts[side][lane], rights[side][lane]);
-                    }
-                }
-            }
+            self.pairs.rank_all(simd, lefts, rights, new_ranks);
             for (group, &new_ranks) in groups.iter_mut().zip(new_ranks.as_chunks().0) {
                 group.enter_ranks(simd, new_ranks, ranks);
             }
@@ -279,7 +316,8 @@ mod tests {
             if round % 2 == 0 {
                 merges.shuffle(&mut rng);
             }
-            let (rows, longest) = [(3, round + 1), (40, 30), (1, 3 * round)][round % 3];
+            let (rows, longest) =
+                [(3, round + 1), (40, 30), (1, 3 * round), (2, 18), (3, 17)][round % 5];
             let mut row = |_| {
                 (0..rng.random_range(0..longest))
                     .map(|_| rng.random_range(0..letters))

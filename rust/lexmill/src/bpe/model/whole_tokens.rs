@@ -67,6 +67,7 @@ impl Model {
         padded.extend([0; 64]);
         let bounds: Vec<u32> =
             offsets.into_iter().take(MOST).map_while(|at| at.try_into().ok()).collect();
+        self.short.reset(2 * bounds.len());
         let (mut scratch, mut rows) = <(Box<PieceScratch>, Ragged<u32>)>::default();
         let mut encoder = PieceEncoder { model: self, scratch: &mut scratch, rows: &mut rows };
         for start in (0..bounds.len() - 1).step_by(MAX_PIECES) {
