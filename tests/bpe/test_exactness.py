@@ -5,11 +5,13 @@ import json
 import random
 
 import pytest
+import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pipelines
 import samples
+from lexmill import Tokenizer
 
 TEXTS = st.lists(st.sampled_from(samples.FRAGMENTS) | st.characters(exclude_categories=["Cs"]))
 every_model = pytest.mark.parametrize("name", pipelines.ALL)
@@ -102,3 +104,26 @@ def test_corpora(name, corpus, request):
     kept = lines if request.config.getoption("--whole-corpora") else lines[:60]
     for start in range(0, len(kept), 500):
         assert_same(name, [json.loads(line)["text"] for line in kept[start : start + 500]])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_merges_that_take_characters_apart(seed):
+    """Random merges of bytes, in any order, are the hardest on the folding of characters."""
+    rng, chars = random.Random(seed), " aéЖ中丮文あ😀"
+    spell = pipelines.BARE_BYTES.pre_tokenize_str
+    texts = ["".join(rng.choices(chars, k=rng.randrange(1, 12))) for _ in range(400)]
+    vocab = {char: id_ for id_, char in enumerate(sorted(pipelines.BARE_BYTES.alphabet()))}
+    rows, merges = [list(spell(text)[0][0]) for text in texts[:20]], []
+    for _ in range(rng.randrange(10, 60)):
+        row = rng.choice([row for row in rows if len(row) > 1])
+        at = rng.randrange(len(row) - 1)
+        merges.append((row[at], row[at + 1]))
+        row[at : at + 2] = [row[at] + row[at + 1]]
+        vocab.setdefault(row[at], len(vocab))
+    merges = list(dict.fromkeys(merges))
+    if seed % 2:
+        rng.shuffle(merges)
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
+    reference.pre_tokenizer = pipelines.BARE_BYTES
+    own = Tokenizer.from_str(reference.to_str())
+    assert own.encode_batch(texts).tolist() == [row.ids for row in reference.encode_batch(texts)]

@@ -136,6 +136,17 @@ def test_dropout_is_seeded_lossless_and_as_strong_as_the_references():
     assert len(own.encode("some words", dropout=1.0)) == len("some words")
 
 
+@pytest.mark.parametrize("word", [" international", "a" * 9, "-" * 90])
+def test_dropout_gives_each_token_as_often_as_the_reference_does(word, simd):
+    own, reference = fresh("gpt2")
+    reference.model.dropout, words = 0.4, [word] * 20_000
+    ours = np.bincount(own.encode_batch(words, dropout=0.4, seed=0).ids, minlength=own.vocab_size)
+    ids = [id_ for row in reference.encode_batch_fast(words) for id_ in row.ids]
+    theirs = np.bincount(ids, minlength=own.vocab_size)
+    # A token can occur many times in a row, so the spread is wider than a Poisson count's.
+    assert (np.abs(ours - theirs) <= 10 * np.sqrt(ours + theirs) + 10).all()
+
+
 def test_special_tokens_in_users_text(tok):
     text, end = f"a{samples.END}b", tok.token_to_id(samples.END)
     assert end in tok.encode(text)

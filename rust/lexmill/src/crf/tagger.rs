@@ -100,14 +100,10 @@ impl Tagger {
                 rows.end_row();
             }
         }
+        let mut attributes = Lexicon::with_capacity(names.len());
+        attributes.intern_all(names.iter().copied());
         let transitions = &weights[self.layout.transitions()];
-        Self::new(
-            self.extractor.clone(),
-            names.into_iter().collect(),
-            &rows,
-            self.labels(),
-            transitions,
-        )
+        Self::new(self.extractor.clone(), attributes, &rows, self.labels(), transitions)
     }
 
     pub fn labels(&self) -> usize {

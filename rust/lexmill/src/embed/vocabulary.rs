@@ -40,7 +40,10 @@ impl Vocabulary {
     /// Returns the id here of each of the other's words.
     pub fn merge(&mut self, other: &Self) -> Vec<u32> {
         self.has_items |= other.has_items;
-        other.keys.iter().zip(&other.counts).map(|(key, &count)| self.add(key, count)).collect()
+        let ids = self.keys.intern_all(other.keys.iter());
+        self.counts.resize(self.keys.len(), 0);
+        ids.iter().zip(&other.counts).for_each(|(&id, count)| self.counts[id as usize] += count);
+        ids
     }
 
     /// The words to train: all of `known`, in its order, then the others that occur `min_count`

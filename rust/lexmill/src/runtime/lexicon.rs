@@ -8,6 +8,9 @@ use super::memory::prefetch;
 use super::model_file::{ModelFile, ModelWriter};
 use super::{Buffer, Result, ensure};
 
+/// The entries whose loads are in flight together.
+const BATCH: usize = 128;
+
 #[derive(Clone)]
 pub struct Lexicon {
     bytes: Buffer<u8>,
@@ -92,7 +95,6 @@ impl Lexicon {
         &self,
         mut entries: impl Iterator<Item = &'a [u8]> + Clone,
     ) -> Vec<Option<u32>> {
-        const BATCH: usize = 128;
         // A guess is an id + 1, or one of these.
         const ABSENT: u32 = 0;
         const UNSURE: u32 = u32::MAX;
@@ -151,6 +153,22 @@ impl Lexicon {
             self.slots.to_mut()[slot] = tag << 32 | (self.len() as u64 + 1);
             self.push_unlisted(entry)
         })
+    }
+
+    /// As [`Self::intern`] for many entries, overlapping their cache misses.
+    pub fn intern_all<'a>(
+        &mut self,
+        mut entries: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Vec<u32> {
+        let mut ids = Vec::with_capacity(entries.size_hint().0);
+        // A batch at a time, so that the slots of the new ones are still at hand.
+        while let found = self.find_all(entries.clone().take(BATCH))
+            && !found.is_empty()
+        {
+            let batch = found.into_iter().zip(entries.by_ref());
+            ids.extend(batch.map(|(id, entry)| id.unwrap_or_else(|| self.intern(entry))));
+        }
+        ids
     }
 
     /// Gives `entry` the next id without making it findable: for gaps and repeated entries.
@@ -229,6 +247,8 @@ mod tests {
             assert_eq!(lexicon.intern(word.as_bytes()), id);
             assert_eq!(lexicon.get(id), word.as_bytes());
         }
+        let twice = words.iter().chain(&words).map(String::as_bytes);
+        assert!(Lexicon::default().intern_all(twice).into_iter().eq((0..5000).chain(0..5000)));
         assert_eq!(lexicon.find(b"absent"), None);
         assert_eq!(lexicon.push(b"0"), 5000);
         assert_eq!(lexicon.find(b"0"), Some(0));

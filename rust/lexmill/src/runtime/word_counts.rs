@@ -166,14 +166,9 @@ impl Counter<'_> {
 
     fn settle_long(&mut self) {
         let WordCounts { long_words: words, long_counts: counts, .. } = self.counts;
-        let found = words.find_all(self.long_words.rows());
-        for ((id, word), count) in
-            found.into_iter().zip(self.long_words.rows()).zip(&self.long_counts)
-        {
-            let id = id.unwrap_or_else(|| words.intern(word));
-            counts.resize(words.len(), 0);
-            counts[id as usize] += count;
-        }
+        let ids = words.intern_all(self.long_words.rows());
+        counts.resize(words.len(), 0);
+        ids.into_iter().zip(&self.long_counts).for_each(|(id, count)| counts[id as usize] += count);
         self.long_words.clear();
         self.long_counts.clear();
     }

@@ -83,10 +83,7 @@ impl Tally {
 
     /// Adds a unit's tally. Returns this tally's number for each of that one's attributes.
     pub fn absorb(&mut self, unit: &Self) -> Vec<u32> {
-        let found = self.attributes.find_all(unit.attributes.iter());
-        let ids: Vec<u32> = (found.into_iter().zip(unit.attributes.iter()))
-            .map(|(id, name)| id.unwrap_or_else(|| self.attributes.intern(name)))
-            .collect();
+        let ids = self.attributes.intern_all(unit.attributes.iter());
         let renamed =
             |&((name, outcome), sums): &((u32, u32), Sums)| ((ids[name as usize], outcome), sums);
         self.features.extend(unit.features.iter().map(renamed));
@@ -98,24 +95,31 @@ impl Tally {
 
     /// Each attribute's features that are frequent enough, in order of outcome.
     fn merged(&mut self, min_freq: f32, job: &Job) -> Result<Ragged<(u32, Sums)>> {
+        const SHARE: usize = 1 << 14;
         let features = std::mem::take(&mut self.features);
         let entries =
             features.iter().map(|&((name, outcome), sums)| (name as usize, (outcome, sums)));
-        let mut listed = Ragged::grouped(self.attributes.len(), entries);
+        let listed = Ragged::grouped(self.attributes.len(), entries);
         drop(features);
+        let merge_rows = |first: usize| {
+            let (mut merged, mut row) = (Ragged::default(), Vec::new());
+            for attribute in first..listed.len().min(first + SHARE) {
+                listed[attribute].clone_into(&mut row);
+                row.sort_by_key(|entry| entry.0);
+                let totals = row.chunk_by(|a, b| a.0 == b.0).map(|same| {
+                    let mut total = Sums::default();
+                    same.iter().for_each(|entry| total.add(entry.1));
+                    (same[0].0, total)
+                });
+                merged.push_row(totals.filter(|entry| entry.1.size >= min_freq));
+            }
+            Ok(merged)
+        };
         let mut merged = Ragged::default();
-        for attribute in 0..listed.len() {
-            let range = listed.range(attribute);
-            let row = &mut listed.values[range];
-            row.sort_by_key(|entry| entry.0);
-            let totals = row.chunk_by(|a, b| a.0 == b.0).map(|same| {
-                let mut total = Sums::default();
-                same.iter().for_each(|entry| total.add(entry.1));
-                (same[0].0, total)
-            });
-            merged.push_row(totals.filter(|entry| entry.1.size >= min_freq));
+        for share in job.map((0..listed.len()).step_by(SHARE), merge_rows)? {
+            merged.append(&share);
         }
-        job.check().map(|()| merged)
+        Ok(merged)
     }
 
     /// The model to start from, and the scale of each of its slots.
@@ -142,7 +146,7 @@ impl Tally {
             row.iter().for_each(|entry| all.add(entry.1));
             let magnitude = (all.square / all.size).max(1.0);
             let scale = |own: f32| scale(own, all.square / labels as f32, magnitude, options);
-            if has_all != Some(false) {
+            if has_all != Some(false) && outcomes(row).is_none() {
                 let unseen = scale(0.0);
                 layout.slots(attribute).for_each(|(_, slot)| scales[slot] = unseen);
             }
