@@ -9,13 +9,12 @@ use fearless_simd::{mask32x16, u32x16};
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::merge::{LANES, Lanes, NO_CANDIDATE, PLACE_BITS, least_candidates};
-use super::pairs::NO_RANK;
+use super::columns::{NO_CANDIDATE, PLACE_BITS, PLACE_MASK, least_candidates};
+use super::pairs::{LANES, Lanes, NO_RANK};
 use crate::runtime::{Result, ensure, seeded_rng};
 
 /// A merge makes two candidates stale. They take the places after the row's, and all fit in 8 bits.
 pub(super) const MAX_ROW: usize = 80;
-const PLACES: u32 = (1 << PLACE_BITS) - 1;
 
 pub struct Dropper {
     rng: Xoshiro256PlusPlus,
@@ -81,7 +80,7 @@ impl Dropper {
             let draws = u32x16::load_array(simd, bytemuck::cast(words));
             is_open &= offered.simd_lt(NO_CANDIDATE);
             let is_kept = is_open & (draws >> 1).simd_ge(self.threshold);
-            let merges = is_kept & (offered & PLACES).simd_lt(MAX_ROW as u32);
+            let merges = is_kept & (offered & PLACE_MASK).simd_lt(MAX_ROW as u32);
             (chosen, is_open) = (merges.select(offered, chosen), is_open & !merges);
             (floor, spent) = (is_kept.select(zero, offered + 1), is_kept.select(offered, none));
         }
@@ -90,7 +89,8 @@ impl Dropper {
 
         let (mut before, mut after) = (u32x16::splat(simd, NO_RANK), u32x16::splat(simd, NO_RANK));
         for (place, &ranks) in (0u32..).zip(ranks) {
-            let (ranks, distance) = (u32x16::load_array(simd, ranks), (chosen & PLACES) - place);
+            let (ranks, distance) =
+                (u32x16::load_array(simd, ranks), (chosen & PLACE_MASK) - place);
             before = distance.simd_eq(1).select(ranks, before);
             after = distance.simd_eq(u32::MAX).select(ranks, after);
         }

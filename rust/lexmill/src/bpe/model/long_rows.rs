@@ -2,11 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use super::merge::Merger;
 use super::pairs::{NO_ID, NO_RANK};
-
-const WINDOW: usize = 256;
 
 impl Merger<'_> {
     /// `emit` gets each token and the symbol where it starts.
@@ -49,34 +48,78 @@ impl Merger<'_> {
             .filter(|&(_, &id)| id != NO_ID)
             .for_each(|(at, &id)| emit(id, at));
     }
+}
 
-    /// Merges a long row in linear time, a window at a time.
-    ///
-    /// Tokens are the right result exactly when each two neighbours are what merging those two
-    /// alone gives. So a window may start at a token of the one before, and if it begins with that
-    /// same token, the two results join. If not, it starts again twice as far back.
+/// An id, and the symbol where it starts.
+type Token = (u32, u32);
+
+/// Joins the results for overlapping windows of a row.
+///
+/// Tokens are the right result exactly when each two neighbours are what merging those two alone
+/// gives. So two results that have a token in common can be joined there.
+#[derive(Default)]
+pub struct LongRow {
+    /// The result for the first `done` symbols.
+    tokens: Vec<Token>,
+    done: usize,
+    window: Vec<Token>,
+}
+
+impl LongRow {
+    /// Takes in the tokens of the next window, which are `None` if they are its symbols.
     #[inline(never)]
-    pub(super) fn merge_by_windows(self, symbols: &[u32], ids: &mut Vec<u32>) {
-        let (mut tokens, mut window): (Vec<(u32, u32)>, Vec<_>) = Default::default();
-        let (mut done, mut overlap) = (0, 1);
-        while done < symbols.len() {
-            let redone =
-                tokens.iter().rev().take_while(|token| done - (token.1 as usize) < overlap).count()
-                    + 1;
-            let kept = tokens.len().saturating_sub(redone);
-            let start = tokens.get(kept).map_or(0, |token| token.1 as usize);
-            let end = symbols.len().min(start + WINDOW.max(2 * (done - start)));
-            window.clear();
-            let emit = |id, at: usize| window.push((id, (start + at) as u32));
-            self.merge_with_heap(&symbols[start..end], || true, emit);
-            if kept == 0 || window[0] == tokens[kept] {
-                tokens.truncate(kept);
-                tokens.append(&mut window);
-                (done, overlap) = (end, 8);
-            } else {
-                overlap = 2 * (done - start);
+    pub fn add(
+        &mut self,
+        merger: Merger,
+        row: &[u32],
+        window: Range<usize>,
+        tokens: Option<impl Iterator<Item = (u32, usize)>>,
+    ) {
+        const LEAST_REDONE: usize = 256;
+        let Range { mut start, mut end } = window;
+        if end <= self.done {
+            return;
+        }
+        self.window.clear();
+        match tokens {
+            Some(tokens) => self.window.extend(tokens.map(|(id, at)| (id, (start + at) as u32))),
+            None => self.window.extend(row[start..end].iter().copied().zip(start as u32..)),
+        }
+        // Else the window is merged again, from a token further back, and as much further on.
+        let mut back = 1;
+        while !self.join() {
+            let kept = self.tokens.partition_point(|token| token.1 as usize + back <= start);
+            start = self.tokens[kept.saturating_sub(1)].1 as usize;
+            back = self.done - start;
+            end = row.len().min(end.max(self.done + back.max(LEAST_REDONE)));
+            self.window.clear();
+            let emit = |id, at: usize| self.window.push((id, (start + at) as u32));
+            merger.merge_with_heap(&row[start..end], || true, emit);
+        }
+        self.done = end;
+    }
+
+    /// Adds the window's tokens from one that is here too, if there is such a token.
+    fn join(&mut self) -> bool {
+        let start = self.window[0].1;
+        let overlap = self.tokens.iter().rev().take_while(|token| token.1 >= start).count();
+        let (mut own, mut new) = (self.tokens.len() - overlap, 0);
+        while start > 0 {
+            match (self.tokens.get(own), self.window.get(new)) {
+                (Some(first), Some(second)) if first == second => break,
+                (Some(first), Some(second)) if first.1 < second.1 => own += 1,
+                (Some(_), Some(_)) => new += 1,
+                _ => return false,
             }
         }
-        ids.extend(tokens.iter().map(|token| token.0));
+        self.tokens.truncate(own);
+        self.tokens.extend_from_slice(&self.window[new..]);
+        true
+    }
+
+    /// Appends the ids of the whole row, and is ready for another.
+    pub fn finish(&mut self, ids: &mut Vec<u32>) {
+        ids.extend(self.tokens.drain(..).map(|token| token.0));
+        self.done = 0;
     }
 }

@@ -9,14 +9,14 @@ use fearless_simd_macros::simd;
 use super::cache::{Packed, Table};
 use super::deferred::{Deferred, Keys};
 use super::hits::Stage;
-use super::merge::Columns;
+use super::merge::MergeScratch;
 use super::{Dropper, Model};
 use crate::bpe::split::pieces;
 use crate::runtime::Ragged;
 use crate::runtime::simd::dispatch;
 
 /// More deferred pieces overlap more of their cache misses, until they outgrow the CPU's caches.
-const ENOUGH_DEFERRED: usize = 512;
+const ENOUGH_DEFERRED: usize = 256;
 
 /// One thread's memory.
 #[derive(Default)]
@@ -34,7 +34,7 @@ struct Work {
     new: Vec<usize>,
     found: Ragged<u32>,
     symbols: Ragged<u32>,
-    columns: Columns,
+    merging: MergeScratch,
     spelled: Ragged<u8>,
 }
 
@@ -88,10 +88,10 @@ impl PieceEncoder<'_> {
 
     /// Adds a whole row for each piece, making only the merges that `dropper` allows.
     pub fn push_rows_with_dropout(&mut self, padded: &[u8], bounds: &[u32], dropper: &mut Dropper) {
-        let Work { symbols, columns, .. } = &mut self.scratch.work;
+        let Work { symbols, merging, .. } = &mut self.scratch.work;
         symbols.clear();
         self.model.symbols(pieces(bounds).map(|piece| &padded[piece]), symbols);
-        dispatch!(simd => self.model.merger().merge(simd, symbols, Some(dropper), columns, self.rows));
+        dispatch!(simd => self.model.merger().merge(simd, symbols, Some(dropper), merging, self.rows));
     }
 
     /// Works out the deferred pieces.
@@ -112,7 +112,7 @@ impl Work {
         self.find_cached(simd, &short, &long, &missing.keys);
         if !self.new.is_empty() {
             self.prepare_new(model, &missing.pieces);
-            model.merger().merge(simd, &self.symbols, None, &mut self.columns, &mut self.found);
+            model.merger().merge(simd, &self.symbols, None, &mut self.merging, &mut self.found);
             self.remember_new(model, &short, &long, &missing.keys);
         }
     }

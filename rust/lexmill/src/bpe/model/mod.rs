@@ -2,6 +2,7 @@
 
 pub(super) mod alphabet;
 mod cache;
+mod columns;
 mod deferred;
 mod dropout;
 mod folds;

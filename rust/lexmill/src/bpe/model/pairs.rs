@@ -11,7 +11,6 @@ use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 use fearless_simd_macros::simd;
 
-use super::merge::{LANES, Lanes};
 use crate::runtime::memory::prefetch;
 use crate::runtime::model_file::{ModelFile, ModelWriter};
 use crate::runtime::{Buffer, Ragged, Result, ensure};
@@ -23,6 +22,10 @@ const RANK_BITS: u32 = 24;
 /// The rank of a pair that does not merge: above every real one.
 pub const NO_RANK: u32 = (1 << RANK_BITS) - 1;
 const EMPTY: u64 = u64::MAX;
+
+/// Pairs are looked up this many at a time.
+pub const LANES: usize = 16;
+pub type Lanes = [u32; LANES];
 
 #[derive(Clone)]
 pub struct Pairs {
