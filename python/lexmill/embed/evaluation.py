@@ -68,7 +68,10 @@ def score_analogies(
     asked, rows = [], []
     for name, questions in sections:
         results.append({"section": name, "correct": [], "incorrect": []})
-        for question in (tuple(map(words.fold, question)) for question in questions):
+        for written in questions:
+            if not counts_unknown and words.fold(written[0]) not in words.rows:
+                continue
+            question = tuple(map(words.fold, written))
             found = list(map(words.rows.get, question))
             if None not in found:
                 asked.append((results[-1], question))
@@ -112,7 +115,9 @@ def read_pairs(
     lines = [row for row in _rows(path, encoding) if not row[1].startswith("#")]
     for index, (number, line) in enumerate(lines):
         mark = delimiter or next((mark for mark in "\t;," if line.count(mark) >= 2), None)
-        fields = next(csv.reader([line], delimiter=mark)) if mark else line.split()
+        fields = (
+            next(csv.reader([line], delimiter=mark)) if mark and '"' in line else line.split(mark)
+        )
         try:
             first, second, score = filter(None, map(str.strip, fields))
             if not math.isfinite(value := float(score.replace(",", "."))):

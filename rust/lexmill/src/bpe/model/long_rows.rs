@@ -99,13 +99,14 @@ impl LongRow {
         self.done = end;
     }
 
-    /// Adds the window's tokens from one that is here too, if there is such a token.
+    /// Adds the window's tokens from one that is here too, or from the start of the row.
     fn join(&mut self) -> bool {
         let start = self.window[0].1;
         let overlap = self.tokens.iter().rev().take_while(|token| token.1 >= start).count();
         let (mut own, mut new) = (self.tokens.len() - overlap, 0);
-        while start > 0 {
+        loop {
             match (self.tokens.get(own), self.window.get(new)) {
+                _ if start == 0 => break,
                 (Some(first), Some(second)) if first == second => break,
                 (Some(first), Some(second)) if first.1 < second.1 => own += 1,
                 (Some(_), Some(_)) => new += 1,
