@@ -28,8 +28,8 @@ class Case:
     contenders: dict[str, Callable[[], Trial]]
     #: The ratio to the fastest peer that the project has set itself.
     target: float | None = None
-    #: Fresh processes for each contender, of which the median counts. A slow one runs once.
-    repeats: int = 5
+    #: The most fresh processes for a contender, if fewer than `--repeats`.
+    repeats: int | None = None
 
 
 def texts(corpus: str) -> list[str]:

@@ -45,7 +45,7 @@ def deserves_a_run(name: str, runs: dict[str, list[Any]]) -> bool:
 def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, dict[str, Any]]:
     """Contenders take turns, so that a drift in the machine's speed falls on all of them."""
     runs: dict[str, list[Any]] = {n: [] for n in case.contenders if re.search(options.only, n)}
-    for _ in range(min(case.repeats, options.repeats)):
+    for _ in range(min(case.repeats or options.repeats, options.repeats)):
         for name, results in runs.items():
             if deserves_a_run(name, runs):
                 python = options.fast_python if name.startswith(FAST_PEERS) else sys.executable
