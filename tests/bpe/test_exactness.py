@@ -127,3 +127,14 @@ def test_merges_that_take_characters_apart(seed):
     reference.pre_tokenizer = pipelines.BARE_BYTES
     own = Tokenizer.from_str(reference.to_str())
     assert own.encode_batch(texts).tolist() == [row.ids for row in reference.encode_batch(texts)]
+
+
+def test_a_character_whose_first_byte_has_no_token_leaves_the_rest_to_merge():
+    lead, last, absent, orphan = pipelines.BARE_BYTES.pre_tokenize_str("éЖ")[0][0]
+    merges = [(last, orphan), (lead, last)]
+    tokens = [*sorted(set(pipelines.BARE_BYTES.alphabet()) - {absent}), *map("".join, merges)]
+    vocab = {token: id_ for id_, token in enumerate(tokens)}
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
+    reference.pre_tokenizer = pipelines.BARE_BYTES
+    own = Tokenizer.from_str(reference.to_str())
+    assert own.encode("éЖ").tolist() == reference.encode("éЖ").ids

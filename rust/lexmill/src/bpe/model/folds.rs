@@ -18,8 +18,6 @@ use crate::runtime::memory::prefetch;
 
 const KINDS: usize = 32;
 const COUNT_SHIFT: u32 = 60;
-/// The symbols of a character that cannot be folded anywhere.
-const UNFOLDED: u64 = 1;
 
 /// A space, other ASCII, or the rest by their remainder.
 static KIND_OF: [u8; 256] = {
@@ -93,10 +91,6 @@ impl Folds {
             latest = latest.max(Some(rank));
         }
         barred |= latest.map_or(0, |rank| self.barred(&symbols, rank));
-        // Where a byte can vanish for want of a symbol, the next byte may not be the neighbour.
-        if symbols.is_empty() || barred != 0 && !model.alphabet.is_complete() {
-            return [UNFOLDED, 0];
-        }
         let packed = symbols.iter().rev().fold(0, |word, &id| word << ID_BITS | u64::from(id));
         [packed | (symbols.len() as u64) << COUNT_SHIFT, barred]
     }
@@ -125,18 +119,17 @@ impl Folds {
                 _ => (1, 0),
             };
             let char = &piece[at..at + width];
-            let [ids, barred] = match code_point {
-                0 => [UNFOLDED, 0],
-                _ => self.entry(model, code_point, char),
-            };
             let neighbours = || -> u64 { kind(at.wrapping_sub(1)) | kind(at + width) << KINDS };
-            if ids == UNFOLDED || barred != 0 && barred & neighbours() != 0 {
-                model.alphabet.push_symbols(&model.tables.tokens, char, symbols);
-            } else {
+            if code_point != 0
+                && let [ids, barred] = self.entry(model, code_point, char)
+                && (barred == 0 || barred & neighbours() == 0)
+            {
                 let len = symbols.len() + (ids >> COUNT_SHIFT) as usize;
                 let id = |index: u32| (ids >> (index * ID_BITS)) as u32 & NO_ID;
                 symbols.extend_from_slice(&[id(0), id(1), id(2)]);
                 symbols.truncate(len);
+            } else {
+                model.alphabet.push_symbols(&model.tables.tokens, char, symbols);
             }
             at += width;
         }
@@ -172,10 +165,11 @@ fn edges(token: &[u8]) -> Option<([u8; 2], bool)> {
 }
 
 impl Model {
-    /// `None` if a character's symbols depend on its place in the piece.
+    /// `None` if a character's symbols depend on its place in the piece, or if a byte can vanish
+    /// for want of a symbol, which would give the bytes around it other neighbours.
     #[inline]
     pub(super) fn folds(&self) -> Option<&Folds> {
-        (self.alphabet.suffix.is_empty() && self.alphabet.unknown.is_none())
+        (self.alphabet.keeps_all && self.alphabet.unknown.is_none())
             .then(|| self.folds.get_or_init(|| Box::new(Folds::new(self))))
     }
 }
