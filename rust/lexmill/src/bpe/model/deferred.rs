@@ -70,7 +70,9 @@ impl Deferred {
         let hash = cache::hash(key);
         let recent = &mut self.recent[hash as usize % RECENT];
         let piece = usize::from(*recent);
-        if self.keys.get(piece).is_some_and(|other| other.key == key) && len < 32 {
+        if self.keys.get(piece).is_some_and(|other| other.key == key)
+            && (len < 32 || self.pieces[piece] == padded[range.clone()])
+        {
             self.holes.push(Hole { piece, row, at });
             return None;
         }

@@ -148,7 +148,7 @@ impl Work {
         let whole_tokens =
             model.whole_tokens(new.iter().map(|&piece| &pieces[piece]), &mut self.spelled);
         symbols.clear();
-        let folds = model.folds().filter(|_| !pieces.values.is_ascii());
+        let folds = if pieces.values.is_ascii() { None } else { model.folds() };
         if let Some(folds) = folds {
             new.iter().for_each(|&piece| folds.prefetch(&pieces[piece]));
         }

@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn merging_matches_the_textbook_for_merges_in_any_order() {
         let mut rng = SmallRng::seed_from_u64(7);
-        for round in 0..400 {
+        for (round, shape) in (0..400).flat_map(|round| (0..5).map(move |shape| (round, shape))) {
             let letters = rng.random_range(1..4);
             let new_merge = |id| [rng.random_range(0..id), rng.random_range(0..id), id];
             let mut merges: Vec<[u32; 3]> = (letters..letters + 30).map(new_merge).collect();
@@ -197,7 +197,7 @@ mod tests {
                 merges.shuffle(&mut rng);
             }
             let (rows, longest) =
-                [(3, round + 1), (40, 30), (1, 3 * round), (2, 18), (3, 17)][round % 5];
+                [(3, round + 1), (40, 30), (1, 3 * round + 1), (2, 18), (3, 17)][shape];
             let mut row = |_| {
                 (0..rng.random_range(0..longest))
                     .map(|_| rng.random_range(0..letters))

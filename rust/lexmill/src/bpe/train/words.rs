@@ -120,11 +120,7 @@ impl Shard {
         for end in (0..self.slots.len()).step_by(1 << 20).skip(1).chain([self.slots.len() - 1]) {
             while at < end {
                 let (symbol, weight) = (self.slots[at].symbol(), self.slots[at].weight());
-                // Nearly all are single slots when this runs, and a branch does not wait for the load.
-                let next = match symbols.get(symbol as usize) {
-                    Some(own) if own.slots > 1 => at + own.slots as usize,
-                    _ => at + 1,
-                };
+                let next = at + symbols.get(symbol as usize).map_or(1, |own| own.slots as usize);
                 if symbol != NONE && self.slots[next].symbol() != NONE {
                     visit([symbol, self.slots[next].symbol()], (self.first + at) as u32, weight);
                 }
