@@ -58,6 +58,15 @@ struct Scratch {
     by_piece: Ragged<u32>,
 }
 
+impl Scratch {
+    /// Inlined, its stack frame would be probed on every call.
+    #[cold]
+    #[inline(never)]
+    fn new() -> Box<Self> {
+        Box::default()
+    }
+}
+
 thread_local! {
     static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
@@ -81,7 +90,7 @@ impl<'a> Encoder<'a> {
         let start = |Dropout { probability, seed }| Dropper::new(probability, seed, stream as u64);
         let dropout =
             options.dropout.filter(|dropout| dropout.probability != 0.0).map(start).transpose()?;
-        let scratch = SCRATCH.take().unwrap_or_default();
+        let scratch = SCRATCH.take().unwrap_or_else(Scratch::new);
         Ok(Self { tokenizer, options, dropout, scratch, out: Encoded::default() })
     }
 

@@ -136,10 +136,15 @@ impl Alphabet {
         fallback_byte(token).is_some_and(|byte| self.fallback[usize::from(byte)] == id)
     }
 
-    /// Whether the byte is a symbol by itself.
+    /// The symbol that the byte is by itself, else `NO_ID`.
+    #[inline]
+    pub fn of_byte(&self, byte: u8) -> u32 {
+        self.by_byte[usize::from(byte)]
+    }
+
     #[inline]
     pub fn has(&self, byte: u8) -> bool {
-        self.by_byte[usize::from(byte)] != NO_ID
+        self.of_byte(byte) != NO_ID
     }
 
     /// Appends the symbols of `piece`, which holds whole characters.
@@ -148,7 +153,7 @@ impl Alphabet {
         let (start, mut any_missing) = (symbols.len(), !self.suffix.is_empty());
         symbols.extend(piece.iter().map(|&byte| {
             any_missing |= !self.has(byte);
-            self.by_byte[usize::from(byte)]
+            self.of_byte(byte)
         }));
         if any_missing {
             symbols.truncate(start);

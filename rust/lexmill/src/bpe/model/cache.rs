@@ -3,6 +3,8 @@
 //! A slot is written once: a writer claims its first key word, fills the rest, then publishes that
 //! word. A table that fills up is replaced by a larger one or, at the size limit, an empty one.
 
+use std::hint::select_unpredictable;
+use std::ops::{BitXor, Shr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -28,9 +30,11 @@ const COUNT_SHIFT: u32 = 60;
 
 /// Up to `3 * N` ids, with their number in the top of the first word.
 #[derive(Clone, Copy)]
-pub struct Packed<const N: usize>([u64; N]);
+pub struct Packed<const N: usize>(pub [u64; N]);
 
 impl<const N: usize> Packed<N> {
+    pub const MOST: usize = IDS_PER_WORD * N;
+
     pub fn new(ids: &[u32]) -> Option<Self> {
         let mut words = [0; N];
         words[0] = (ids.len() as u64) << COUNT_SHIFT;
@@ -104,16 +108,24 @@ fn read<const N: usize>([stored, ids]: &Slot<N>, key: Key<N>) -> Option<Packed<N
     (difference == 0).then(|| Packed(std::array::from_fn(|word| ids[word].load(Relaxed))))
 }
 
-/// Multiplies halves of words, which vectors of every level do well.
+/// The hash of four parts, for numbers or for vectors of them.
+#[inline(always)]
+pub fn mix<T>([a, b, c, d]: [T; 4], times: impl Fn(T, u32) -> T) -> T
+where
+    T: Copy + BitXor<Output = T> + Shr<u32, Output = T>,
+{
+    let fold = |product: T| product ^ product >> 15;
+    let first = fold(times(fold(times(a, 0x9e37_79b1)) ^ b, 0x85eb_ca77));
+    let second = fold(times(fold(times(c, 0xc2b2_ae3d)) ^ d, 0x27d4_eb2f));
+    fold(times(first ^ second, 0x2c1b_3c6d))
+}
+
 #[inline(always)]
 pub fn hash<const N: usize>(key: Key<N>) -> u32 {
-    let product = |word: u64, factor: u32| u64::from(word as u32) * u64::from(factor);
-    let mix = |sum: u64, word: u64| {
-        let word = word ^ sum;
-        product(word, 0x9e37_79b1).wrapping_add(product(word >> 32, 0x85eb_ca77).rotate_left(13))
-    };
-    let sum = key.into_iter().fold(0, mix);
-    (product(sum ^ sum >> 32, 0xc2b2_ae3d) >> 24) as u32
+    // Two words are mixed whatever the length, which keeps the chain of products short.
+    let fold = |sum: u64, word: &u64| sum.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() ^ word;
+    let key = [0, 1].map(|first| key[first..].iter().step_by(2).fold(0, fold));
+    mix([key[0], key[0] >> 32, key[1], key[1] >> 32].map(|part| part as u32), u32::wrapping_mul)
 }
 
 pub struct Table<const N: usize> {
@@ -129,19 +141,23 @@ struct Counts {
     hits: AtomicUsize,
 }
 
-/// A table's slots, whose number is a power of two, and one less than that number.
+/// A table's slots in twos, whose number is a power of two, and one less than that number.
 #[derive(Clone, Copy)]
-pub struct Slots<'a, const N: usize>(&'a [Slot<N>], usize);
+pub struct Slots<'a, const N: usize>(&'a [[Slot<N>; 2]], usize);
 
 impl<'a, const N: usize> Slots<'a, N> {
+    fn all(self) -> &'a [Slot<N>] {
+        self.0.as_flattened()
+    }
+
     #[inline(always)]
-    fn at(self, hash: u32) -> &'a Slot<N> {
+    fn at(self, hash: u32) -> &'a [Slot<N>; 2] {
         &self.0[hash as usize & self.1]
     }
 
     #[inline(always)]
     pub fn prefetch(self, hash: u32) {
-        prefetch(self.at(hash));
+        prefetch(self.0.as_ptr().wrapping_add(hash as usize & self.1));
     }
 
     #[inline(always)]
@@ -149,23 +165,28 @@ impl<'a, const N: usize> Slots<'a, N> {
         prefetch_to_write(self.at(hash));
     }
 
-    /// Starts loading the second line that [`Self::get`] reads, unless the first has room.
+    /// Starts loading all that [`Self::get`] is likely to read.
+    #[inline(always)]
+    pub fn prefetch_both(self, hash: u32) {
+        self.at(hash).iter().for_each(|slot| prefetch(slot));
+    }
+
+    /// Starts loading the next two slots that [`Self::get`] reads, unless the first two have room.
     #[inline(always)]
     pub fn prefetch_further(self, hash: u32) {
-        let is_taken = |hash| self.at(hash)[0][0].load(Relaxed) != 0;
-        self.prefetch(hash ^ (2 * u32::from(is_taken(hash) & is_taken(hash ^ 1))));
+        self.prefetch(hash ^ u32::from(self.at(hash)[1][0][0].load(Relaxed) != 0));
     }
 
-    /// XOR keeps the first steps within the cache line that is already loaded.
     #[inline(always)]
     fn probes(self, hash: u32) -> impl Iterator<Item = &'a Slot<N>> {
-        (0..MAX_PROBES).map(move |step| self.at(hash ^ step))
+        (0..MAX_PROBES).map(move |step| &self.at(hash ^ (step / 2))[step as usize % 2])
     }
 
-    /// Looks only in the cache line of the key's home, so it never waits for a second one.
+    /// Looks only in the key's first two slots. With short keys, they are one cache line.
     #[inline(always)]
     pub fn get_near(self, hash: u32, key: Key<N>) -> Option<Packed<N>> {
-        read(self.at(hash), key).or_else(|| read(self.at(hash ^ 1), key))
+        let [first, second] = self.at(hash);
+        read(select_unpredictable(first[0][0].load(Relaxed) == key[0], first, second), key)
     }
 
     #[inline(always)]
@@ -181,8 +202,14 @@ impl<'a, const N: usize> Slots<'a, N> {
 
     /// Writes a new key to the first free slot, if `claim` wins one. Returns whether it was new.
     #[inline(always)]
-    fn put(self, key: Key<N>, ids: Packed<N>, claim: impl Fn(&AtomicU64) -> bool) -> bool {
-        for slot @ [stored_key, stored_ids] in self.probes(hash(key)) {
+    fn put(
+        self,
+        hash: u32,
+        key: Key<N>,
+        ids: Packed<N>,
+        claim: impl Fn(&AtomicU64) -> bool,
+    ) -> bool {
+        for slot @ [stored_key, stored_ids] in self.probes(hash) {
             if stored_key[0].load(Relaxed) == 0 && claim(&stored_key[0]) {
                 stored_ids.iter().zip(ids.0).for_each(|(stored, word)| stored.store(word, Relaxed));
                 stored_key
@@ -203,16 +230,16 @@ impl<const N: usize> Table<N> {
     fn new(slots: usize) -> Self {
         let words = Aligned::<AtomicU64>::zeroed(slots * 2 * N);
         // A page that is read before it is written faults twice, and interrupts the other threads.
-        words.iter().step_by(512).for_each(|word| word.store(0, Relaxed));
+        words.chunks(512).for_each(|page| page[0].store(0, Relaxed));
         Self { words, counts: Box::default() }
     }
 
     #[inline(always)]
     pub fn slots(&self) -> Slots<'_, N> {
-        let slots = self.words.as_chunks().0.as_chunks().0;
+        let slots = self.words.as_chunks().0.as_chunks().0.as_chunks().0;
         // In this form, the compiler sees that a masked hash is within bounds.
         let mask = slots.len().checked_sub(1).expect("a table has slots");
-        Slots(&slots[..=mask], mask)
+        Slots(&slots[..mask + 1], mask)
     }
 
     pub fn note_hits(&self, hits: usize) {
@@ -227,20 +254,13 @@ impl<const N: usize> Table<N> {
     }
 
     fn grown(&self) -> Self {
-        let slots = self.slots().0.len();
+        let slots = self.slots().all().len();
         let larger = Self::new(slots * if slots < LARGE_SLOTS { 4 } else { 2 });
-        // Keys that are at home came first, so they are the more frequent. They stay first.
-        for line in self.slots().0.as_chunks::<2>().0 {
-            let keys =
-                line.each_ref().map(|slot| slot[0].each_ref().map(|word| word.load(Relaxed)));
-            let first = (hash(keys[0]) & 1) as usize;
-            for index in [first, first ^ 1] {
-                let key = keys[index];
-                if let Some(ids) =
-                    read(&line[index], key).filter(|_| !matches!(key[0], 0 | CLAIMED))
-                {
-                    larger.slots().put(key, ids, |_| true);
-                }
+        // Earlier keys are the more frequent, and going in order keeps them first.
+        for slot in self.slots().all() {
+            let key = slot[0].each_ref().map(|word| word.load(Relaxed));
+            if let Some(ids) = read(slot, key).filter(|_| !matches!(key[0], 0 | CLAIMED)) {
+                larger.slots().put(hash(key), key, ids, |_| true);
             }
         }
         larger.counts.entries.store(self.counts.entries.load(Relaxed).min(slots / 4 * 3), Relaxed);
@@ -275,11 +295,11 @@ impl<const N: usize> Cache<N> {
 
     /// Adds to `table`, which came from this cache, and replaces it if that fills it.
     #[inline]
-    pub fn insert(&self, table: &Table<N>, key: [u64; N], ids: Packed<N>) {
-        let (hash, slots) = (hash(key), table.slots().0.len());
-        let is_new = table
-            .slots()
-            .put(key, ids, |word| word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok());
+    pub fn insert(&self, table: &Table<N>, hash: u32, key: Key<N>, ids: Packed<N>) {
+        let slots = table.slots().all().len();
+        let is_new = table.slots().put(hash, key, ids, |word| {
+            word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok()
+        });
         let can_grow = slots < self.max_slots;
         let limit = if can_grow { slots / 2 } else { slots / 4 * 3 };
         if is_new
@@ -309,9 +329,9 @@ mod tests {
             for n in (0..200_000u64).map(|n| n / 2 % 50_000) {
                 let (key, table) = ([n << 8 | 1, n], cache.table());
                 let expected: Vec<u32> = (0..n % 7).map(|index| (n * 19 + index) as u32).collect();
-                assert!(table.slots().0.len() <= 1 << 14);
+                assert!(table.slots().all().len() <= 1 << 14);
                 let Some(found) = table.slots().get(hash(key), key) else {
-                    cache.insert(&table, key, Packed::new(&expected).unwrap());
+                    cache.insert(&table, hash(key), key, Packed::new(&expected).unwrap());
                     continue;
                 };
                 let mut ids = Vec::new();

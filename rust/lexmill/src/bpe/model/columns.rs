@@ -46,15 +46,29 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// Gives a lane to each row that has a merge to make. `ranks` has each symbol's with its next.
+    /// Gives a lane to each row that has a merge to make. `ranks` has each symbol's with its next,
+    /// and a vector more.
     #[inline(always)]
-    pub fn load(&mut self, rows: &[Range<usize>], symbols: &[u32], ranks: &[u32]) {
-        self.order.clear();
+    pub fn load<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: &[Range<usize>],
+        symbols: &[u32],
+        ranks: &[u32],
+    ) {
+        self.order.resize(rows.len(), 0);
+        let (lanes, mut count) = (u32x16::from_fn(simd, |lane| lane as u32), 0);
         for (number, row) in (0..).zip(rows) {
-            if row.len() > 1 && ranks[row.start..row.end - 1].iter().any(|&rank| rank != NO_RANK) {
-                self.order.push((row.len() as u64) << 32 | number);
+            let (mut at, mut merges) = (row.start, false);
+            while at + 1 < row.end {
+                let is_rank = u32x16::from_slice(simd, &ranks[at..][..LANES]).simd_lt(NO_RANK);
+                merges |= (is_rank & lanes.simd_lt((row.end - 1 - at) as u32)).any_true();
+                at += LANES;
             }
+            self.order[count] = (row.len() as u64) << 32 | number;
+            count += usize::from(merges);
         }
+        self.order.truncate(count);
         self.order.sort_unstable();
         self.starts.clear();
         self.starts.resize(rows.len(), None);
@@ -69,9 +83,11 @@ impl Columns {
                 let row = &rows[member];
                 let cells = self.tokens[first..].iter_mut().zip(&mut self.ranks[first..]);
                 let own = symbols[row.clone()].iter().zip(&ranks[row.clone()]);
-                cells.zip(own).enumerate().for_each(|(place, ((tokens, ranks), (&id, &rank)))| {
-                    (tokens[lane], ranks[lane]) = ((place as u32) << ID_BITS | id, rank);
-                });
+                for (place, ((tokens, ranks), (&id, &rank))) in (0..).zip(cells.zip(own)) {
+                    (tokens[lane], ranks[lane]) = (place << ID_BITS | id, rank);
+                    // Keeps the loop scalar. Scatters are slower.
+                    std::hint::black_box(());
+                }
                 self.ranks[first + row.len() - 1][lane] = NO_RANK;
                 self.starts[member] = Some(first * LANES + lane);
             }

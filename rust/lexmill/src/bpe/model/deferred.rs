@@ -8,11 +8,14 @@ use crate::runtime::memory::extend_short;
 
 const RECENT: usize = 2048;
 
-/// A piece's key, and its hash in each cache that could have it.
+/// A piece's key and hashes, and the caches that could have it.
 pub struct Keys {
     pub key: Key<4>,
-    pub short: Option<u32>,
-    pub long: Option<u32>,
+    pub short_hash: u32,
+    pub long_hash: u32,
+    pub is_short: bool,
+    pub may_be_long: bool,
+    pub is_ascii: bool,
 }
 
 impl Keys {
@@ -26,6 +29,8 @@ pub struct Deferred {
     /// Seldom with repeats.
     pub pieces: Ragged<u8>,
     pub keys: Vec<Keys>,
+    /// A piece for each repeat that was left out.
+    pub repeated: Vec<usize>,
     holes: Vec<Hole>,
     /// By hash, a piece that may be the same. Entries may be stale.
     recent: [u16; RECENT],
@@ -36,6 +41,7 @@ impl Default for Deferred {
         Self {
             pieces: Ragged::default(),
             keys: Vec::new(),
+            repeated: Vec::new(),
             holes: Vec::new(),
             recent: [u16::MAX; _],
         }
@@ -56,6 +62,7 @@ impl Deferred {
     }
 
     /// The piece's ids belong in `row`, before the value `at`. Returns its keys unless it is a repeat.
+    /// The second cache is only for those whose hash has no bit of `long_sample`.
     #[inline(always)]
     pub fn push(
         &mut self,
@@ -63,29 +70,37 @@ impl Deferred {
         range: Range<usize>,
         row: usize,
         at: usize,
+        long_sample: u32,
     ) -> Option<&Keys> {
         let len = range.end - range.start;
-        let key @ [low, high, ..] =
-            cache::key::<4>(cache::words(&padded[range.start..]), len as u32);
+        let key = cache::key::<4>(cache::words(&padded[range.start..]), len as u32);
         let hash = cache::hash(key);
         let recent = &mut self.recent[hash as usize % RECENT];
         let piece = usize::from(*recent);
         if self.keys.get(piece).is_some_and(|other| other.key == key)
             && (len < 32 || self.pieces[piece] == padded[range.clone()])
         {
+            self.repeated.push(piece);
             self.holes.push(Hole { piece, row, at });
             return None;
         }
         *recent = self.keys.len() as u16;
         self.holes.push(Hole { piece: self.keys.len(), row, at });
-        extend_short(&mut self.pieces.values, padded, range);
+        extend_short(&mut self.pieces.values, padded, range.clone());
         self.pieces.end_row();
         // Inverted, a continuation byte starts with the bits 01.
-        let is_ascii = |word: u64| !word & word << 1 & 0x8080_8080_8080_8080 == 0;
-        // Short ASCII seldom has too many ids for the first cache.
-        let may_be_long = (len < 32) & ((len >= 16) | !(is_ascii(low) & is_ascii(high)));
-        let short = (len < 16).then_some(cache::hash([low, high]));
-        self.keys.push(Keys { key, short, long: may_be_long.then_some(hash) });
+        let beyond_ascii = key.iter().fold(0, |any, word| any | !word & word << 1);
+        let is_ascii =
+            beyond_ascii & 0x8080_8080_8080_8080 == 0 && (len < 32 || padded[range].is_ascii());
+        self.keys.push(Keys {
+            key,
+            short_hash: cache::hash([key[0], key[1]]),
+            long_hash: hash,
+            is_short: len < 16,
+            // Short ASCII seldom has too many ids for the first cache.
+            may_be_long: (len < 32) & ((len >= 16) | !is_ascii) & (hash & long_sample == 0),
+            is_ascii,
+        });
         self.keys.last()
     }
 
@@ -106,5 +121,6 @@ impl Deferred {
         }
         self.pieces.clear();
         self.keys.clear();
+        self.repeated.clear();
     }
 }

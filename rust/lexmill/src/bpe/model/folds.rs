@@ -8,42 +8,33 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
 use foldhash::HashMap;
 
 use super::Model;
 use super::alphabet::Spelling;
-use super::pairs::{ID_BITS, NO_ID, NO_RANK};
+use super::cache::Packed;
+use super::characters::{BEYOND, Characters, GAP, KINDS, kind_of};
+use super::pairs::NO_RANK;
 use crate::bpe::byte_level;
+use crate::runtime::Ragged;
 use crate::runtime::memory::prefetch;
-
-const KINDS: usize = 32;
-const COUNT_SHIFT: u32 = 60;
-
-/// A space, other ASCII, or the rest by their remainder.
-static KIND_OF: [u8; 256] = {
-    let (mut kinds, mut byte) = ([1; 256], 0x80);
-    kinds[b' ' as usize] = 0;
-    while byte < 256 {
-        kinds[byte] = (2 + byte % (KINDS - 2)) as u8;
-        byte += 1;
-    }
-    kinds
-};
 
 pub struct Folds {
     /// For a symbol within a character, the least rank of a merge with a neighbour of each kind:
     /// one before it, and one after.
     threats: HashMap<u32, [[u32; KINDS]; 2]>,
-    /// For each character below U+10000, once it has been met: its symbols below their number,
+    /// For each character below U+10000, once it has been met: its packed symbols,
     /// and a bit for each kind of byte that bars it, before it and then after.
-    entries: Box<[[AtomicU64; 2]]>,
+    entries: Box<[[AtomicU64; 2]; 1 << 16]>,
 }
 
 impl Folds {
     fn new(model: &Model) -> Self {
         let mut threats = HashMap::<u32, _>::default();
         if model.alphabet.spelling == Spelling::Bytes {
-            let edges: Vec<_> = model.tables.tokens.iter().map(edges).collect();
+            let edges: Vec<_> = model.tables.tokens.texts().map(|token| edges(token?)).collect();
             for &[left, right, _] in model.tables.merges() {
                 let (Some(([_, last], left_is_inner)), Some(([first, _], right_is_inner))) =
                     (edges[left as usize], edges[right as usize])
@@ -55,13 +46,16 @@ impl Folds {
                     // Before a continuation byte, the merge is within a character.
                     if is_inner && first & 0xc0 != 0x80 {
                         let own = threats.entry(id).or_insert([[NO_RANK; KINDS]; 2]);
-                        let least = &mut own[side][usize::from(KIND_OF[usize::from(neighbour)])];
+                        let least = &mut own[side][kind_of(neighbour.into()) as usize];
                         *least = model.merger().pairs.rank(left, right).min(*least);
                     }
                 }
             }
         }
-        Self { threats, entries: bytemuck::zeroed_slice_box(1 << 16) }
+        let folds = Self { threats, entries: bytemuck::zeroed_box() };
+        // No symbols, and yet not zero.
+        folds.entries[usize::from(GAP)][0].store(1, Relaxed);
+        folds
     }
 
     /// The kinds of neighbour that could merge with an edge of `symbols` at `rank` or sooner.
@@ -76,10 +70,12 @@ impl Folds {
         barred
     }
 
+    /// Fills a character's entry, and returns its first word.
     #[cold]
-    fn work_out(&self, model: &Model, char: &[u8]) -> [u64; 2] {
+    fn work_out(&self, model: &Model, code_point: u16) -> u64 {
+        let char = String::from_utf16_lossy(&[code_point]);
         let (pairs, mut symbols) = (model.merger().pairs, Vec::new());
-        model.alphabet.push_symbols(&model.tables.tokens, char, &mut symbols);
+        model.alphabet.push_symbols(&model.tables.tokens, char.as_bytes(), &mut symbols);
         let (mut barred, mut latest) = (0, None);
         while model.alphabet.spelling == Spelling::Bytes
             && let Some((rank, at)) =
@@ -91,85 +87,73 @@ impl Folds {
             latest = latest.max(Some(rank));
         }
         barred |= latest.map_or(0, |rank| self.barred(&symbols, rank));
-        let packed = symbols.iter().rev().fold(0, |word, &id| word << ID_BITS | u64::from(id));
-        [packed | (symbols.len() as u64) << COUNT_SHIFT, barred]
+        let Packed([folded]) = Packed::new(&symbols).expect("at most a symbol for each byte");
+        let entry = &self.entries[usize::from(code_point)];
+        entry[1].store(barred, Relaxed);
+        entry[0].store(folded, Release);
+        folded
     }
 
-    /// Starts loading what [`Self::push_symbols`] needs for the 3-byte characters that end a piece.
-    /// Scripts of shorter ones have few, and they stay in the CPU's cache.
-    #[inline(always)]
-    pub fn prefetch(&self, piece: &[u8]) {
-        for &char in
-            piece.as_rchunks().1.iter().rev().take_while(|[lead, _, _]| lead & 0xf0 == 0xe0)
-        {
-            prefetch(&self.entries[of_three(char)]);
-        }
-    }
-
-    /// Appends the symbols of `piece`.
-    #[inline(always)]
-    pub fn push_symbols(&self, model: &Model, piece: &[u8], symbols: &mut Vec<u32>) {
-        let kind = |at: usize| piece.get(at).map_or(0, |&byte| 1 << KIND_OF[usize::from(byte)]);
-        let mut at = 0;
-        while at < piece.len() {
-            let (width, code_point) = match piece[at..] {
-                [a @ 0xe0..0xf0, b, c, ..] => (3, of_three([a, b, c])),
-                [a @ 0xc0..0xe0, b, ..] => (2, of_three([0, a, b])),
-                [0xf0..=0xff, _, _, _, ..] => (4, 0),
-                _ => (1, 0),
-            };
-            let char = &piece[at..at + width];
-            let neighbours = || -> u64 { kind(at.wrapping_sub(1)) | kind(at + width) << KINDS };
-            if code_point != 0
-                && let [ids, barred] = self.entry(model, code_point, char)
-                && (barred == 0 || barred & neighbours() == 0)
-            {
-                let len = symbols.len() + (ids >> COUNT_SHIFT) as usize;
-                let id = |index: u32| (ids >> (index * ID_BITS)) as u32 & NO_ID;
-                symbols.extend_from_slice(&[id(0), id(1), id(2)]);
-                symbols.truncate(len);
-            } else {
-                model.alphabet.push_symbols(&model.tables.tokens, char, symbols);
+    /// Adds a row of symbols for each piece, and forgets the pieces.
+    #[inline(never)]
+    #[simd]
+    pub fn fold<S: Simd>(
+        &self,
+        simd: S,
+        model: &Model,
+        text: &mut Characters,
+        rows: &mut Ragged<u32>,
+    ) {
+        let (mut len, mut row, entries) = (rows.values.len(), rows.offsets.len(), &*self.entries);
+        rows.values.resize(len + text.bytes() + 8, 0);
+        rows.offsets.resize(row + text.pieces(), 0);
+        let (symbols, ends, mut rare) = (&mut rows.values[..], &mut rows.offsets[..], Vec::new());
+        let ahead = |code_point: u16| prefetch(&entries[usize::from(code_point)]);
+        for char in text.take(simd, ahead) {
+            let [ids, barred] = &entries[usize::from(char.code_point)];
+            let mut ids = ids.load(Acquire);
+            if ids == 0 {
+                if char.code_point == BEYOND {
+                    model.alphabet.push_symbols(&model.tables.tokens, &char.bytes(), &mut rare);
+                    symbols[len..][..rare.len()].copy_from_slice(&rare);
+                    len += rare.drain(..).len();
+                    continue;
+                }
+                ids = self.work_out(model, char.code_point);
             }
-            at += width;
-        }
-    }
-
-    #[inline(always)]
-    fn entry(&self, model: &Model, code_point: usize, char: &[u8]) -> [u64; 2] {
-        let [ids, barred] = &self.entries[code_point];
-        match ids.load(Acquire) {
-            0 => {
-                let entry = self.work_out(model, char);
-                barred.store(entry[1], Relaxed);
-                ids.store(entry[0], Release);
-                entry
+            if barred.load(Relaxed) & char.neighbours != 0 {
+                let [lead, second, third, _] = char.bytes();
+                let plain = [lead, second, third].map(|byte| model.alphabet.of_byte(byte));
+                symbols[len..len + 3].copy_from_slice(&plain);
+                len += lead.leading_ones() as usize;
+                continue;
             }
-            ids => [ids, barred.load(Relaxed)],
+            let ids = Packed([ids, 0]);
+            symbols[len..len + 4].copy_from_slice(&ids.unpack(simd, 0)[..4]);
+            ends[row] = len;
+            (len, row) = (len + ids.len(), row + usize::from(char.code_point == GAP));
         }
+        rows.values.truncate(len);
     }
-}
-
-/// The code point that three bytes of UTF-8 spell.
-#[inline(always)]
-fn of_three([a, b, c]: [u8; 3]) -> usize {
-    usize::from(a & 0xf) << 12 | usize::from(b & 0x3f) << 6 | usize::from(c & 0x3f)
 }
 
 /// The first and last bytes that a token spells, and whether it could lie within one character.
-fn edges(token: &[u8]) -> Option<([u8; 2], bool)> {
-    let text = str::from_utf8(token).ok()?;
+fn edges(text: &str) -> Option<([u8; 2], bool)> {
     let first = byte_level::byte_of(text.chars().next()?)?;
     let last = byte_level::byte_of(text.chars().next_back()?)?;
     Some(([first, last], first & last >= 0x80 && text.len() <= 6))
 }
 
 impl Model {
-    /// `None` if a character's symbols depend on its place in the piece, or if a byte can vanish
-    /// for want of a symbol, which would give the bytes around it other neighbours.
+    /// Not if a character's symbols depend on its place in the piece, nor if a byte can vanish for
+    /// want of a symbol, which would give the bytes around it other neighbours.
     #[inline]
-    pub(super) fn folds(&self) -> Option<&Folds> {
-        (self.alphabet.keeps_all && self.alphabet.unknown.is_none())
-            .then(|| self.folds.get_or_init(|| Box::new(Folds::new(self))))
+    pub(super) fn can_fold(&self) -> bool {
+        self.alphabet.keeps_all && self.alphabet.unknown.is_none()
+    }
+
+    #[inline]
+    pub(super) fn folds(&self) -> &Folds {
+        self.folds.get_or_init(|| Box::new(Folds::new(self)))
     }
 }

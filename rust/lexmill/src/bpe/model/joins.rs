@@ -43,8 +43,10 @@ impl Joins {
         }
         let mut words = vec![0; WORDS];
         let mut set = |bit: usize| words[bit / 64] |= 1 << (bit % 64);
-        let edges: Vec<_> =
-            (0..tables.tokens.len() as u32).map(|id| Self::edges(tables, alphabet, id)).collect();
+        let edges: Vec<_> = (0..)
+            .zip(tables.tokens.texts())
+            .map(|(id, token)| Self::edges(alphabet, id, token?))
+            .collect();
         for &[left, right, _] in tables.merges() {
             let (Some([_, lasts]), Some([firsts, _])) =
                 (edges[left as usize], edges[right as usize])
@@ -71,15 +73,14 @@ impl Joins {
     }
 
     /// The ways that a token's text may start, and those that it may end.
-    fn edges(tables: &Tables, alphabet: &Alphabet, id: u32) -> Option<[[Edge; 2]; 2]> {
+    fn edges(alphabet: &Alphabet, id: u32, token: &str) -> Option<[[Edge; 2]; 2]> {
         fn edge(mut bytes: impl Iterator<Item = u8>) -> Option<Edge> {
             let outer = bytes.next()?;
             Some((outer, bytes.next().filter(|inner| inner & outer >= 0x80)))
         }
-        let bytes = tables.tokens.get(id);
-        let token = std::str::from_utf8(bytes)
-            .ok()
-            .filter(|_| !alphabet.is_fallback(id, bytes) && alphabet.unknown != Some(id))?;
+        if alphabet.is_fallback(id, token.as_bytes()) || alphabet.unknown == Some(id) {
+            return None;
+        }
         let Spelling::Chars { space } = alphabet.spelling else {
             let first = edge(token.chars().map_while(byte_level::byte_of))?;
             return Some([

@@ -7,7 +7,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::cache::{Packed, Table};
+use super::characters::Characters;
 use super::deferred::{Deferred, Keys};
+use super::favourites::Favourites;
 use super::hits::Stage;
 use super::merge::MergeScratch;
 use super::{Dropper, Model};
@@ -17,6 +19,8 @@ use crate::runtime::simd::dispatch;
 
 /// More deferred pieces overlap more of their cache misses, until they outgrow the CPU's caches.
 const ENOUGH_DEFERRED: usize = 256;
+
+const UNANSWERED: usize = usize::MAX;
 
 /// One thread's memory.
 #[derive(Default)]
@@ -32,7 +36,11 @@ struct Work {
     answers: Vec<usize>,
     /// The deferred pieces that neither cache has.
     new: Vec<usize>,
+    /// Some of those, for a step that only they take.
+    chosen: Vec<usize>,
     found: Ragged<u32>,
+    first_new_row: usize,
+    unfolded: Characters,
     symbols: Ragged<u32>,
     merging: MergeScratch,
     spelled: Ragged<u8>,
@@ -65,7 +73,7 @@ impl PieceEncoder<'_> {
         let (short, PieceScratch { stage, missing, .. }) =
             (self.model.short.table(), &mut *self.scratch);
         let (first_row, first_id) = (self.rows.len(), self.rows.values.len());
-        let hits = stage.look_up::<S, ENDS_ROWS>(simd, &short, padded, bounds);
+        let hits = stage.look_up::<S, ENDS_ROWS>(simd, self.model.number, &short, padded, bounds);
         self.rows.values.extend_from_slice(hits.ids);
         if ENDS_ROWS {
             self.rows.offsets.extend(hits.ends.iter().map(|&end| first_id + usize::from(end)));
@@ -74,14 +82,15 @@ impl PieceEncoder<'_> {
             return;
         }
         let long = self.model.long.table();
+        // A few go there even so, to notice when the text changes.
+        let long_sample = if long.is_paying() { 0 } else { 15 << 20 };
         let (short, long) = (short.slots(), long.slots());
         for [index, before] in hits.misses.iter().map(|miss| miss.map(usize::from)) {
             let piece = bounds[index] as usize..bounds[index + 1] as usize;
             let row = first_row + if ENDS_ROWS { index } else { 0 };
-            if let Some(keys) = missing.push(padded, piece, row, first_id + before) {
-                short.prefetch_further(keys.short.unwrap_or(0));
-                long.prefetch(keys.long.unwrap_or(0));
-                long.prefetch(keys.long.unwrap_or(0) ^ 1);
+            if let Some(keys) = missing.push(padded, piece, row, first_id + before, long_sample) {
+                short.prefetch_further(keys.short_hash * u32::from(keys.is_short));
+                long.prefetch_both(keys.long_hash * u32::from(keys.may_be_long));
             }
         }
     }
@@ -96,9 +105,10 @@ impl PieceEncoder<'_> {
 
     /// Works out the deferred pieces.
     pub fn settle(&mut self) {
-        let PieceScratch { missing, work, .. } = &mut *self.scratch;
+        let PieceScratch { stage, missing, work } = &mut *self.scratch;
         if missing.holes() > 0 {
             dispatch!(simd => work.answer(simd, self.model, missing));
+            work.choose_favourites(self.model, missing, &mut stage.favourites);
             missing.fill(|piece| &work.found[work.answers[piece]], self.rows);
         }
     }
@@ -111,9 +121,28 @@ impl Work {
         let (short, long) = (model.short.table(), model.long.table());
         self.find_cached(simd, &short, &long, &missing.keys);
         if !self.new.is_empty() {
-            self.prepare_new(model, &missing.pieces);
+            self.take_whole_tokens(model, missing);
+            self.list_symbols(simd, model, missing);
             model.merger().merge(simd, &self.symbols, None, &mut self.merging, &mut self.found);
             self.remember_new(model, &short, &long, &missing.keys);
+        }
+    }
+
+    /// A new piece is left out if the first cache has room for its ids: it is most likely there now.
+    fn choose_favourites(&self, model: &Model, missing: &Deferred, favourites: &mut Favourites) {
+        for &piece in &missing.repeated {
+            let (own, row) = (&missing.keys[piece], self.answers[piece]);
+            if row < self.first_new_row
+                || !own.is_short
+                || self.found[row].len() > Packed::<2>::MOST
+            {
+                favourites.add(
+                    model.number,
+                    own.key,
+                    missing.pieces[piece].len(),
+                    &self.found[row],
+                );
+            }
         }
     }
 
@@ -127,62 +156,94 @@ impl Work {
         let mut long_hits = 0;
         for (piece, own) in keys.iter().enumerate() {
             answers.push(found.len());
-            if let Some(ids) = own.short.and_then(|hash| short.slots().get(hash, own.short_key())) {
+            if own.is_short
+                && let Some(ids) = short.slots().get(own.short_hash, own.short_key())
+            {
                 ids.append_to(simd, &mut found.values);
-            } else if let Some(ids) = own.long.and_then(|hash| long.slots().get(hash, own.key)) {
+            } else if own.may_be_long
+                && let Some(ids) = long.slots().get(own.long_hash, own.key)
+            {
                 long_hits += 1;
                 ids.append_to(simd, &mut found.values);
             } else {
+                answers[piece] = UNANSWERED;
                 new.push(piece);
                 continue;
             }
             found.end_row();
         }
         long.note_hits(long_hits);
+        self.first_new_row = self.found.len();
     }
 
-    /// Lists the symbols of each new piece. One that is a token as it stands has only that.
+    /// Answers the new pieces that are tokens as they stand, if the model takes those first.
     #[inline(always)]
-    fn prepare_new(&mut self, model: &Model, pieces: &Ragged<u8>) {
-        let Self { answers, new, found, symbols, .. } = self;
-        let whole_tokens =
-            model.whole_tokens(new.iter().map(|&piece| &pieces[piece]), &mut self.spelled);
-        symbols.clear();
-        let folds = if pieces.values.is_ascii() { None } else { model.folds() };
-        if let Some(folds) = folds {
-            new.iter().for_each(|&piece| folds.prefetch(&pieces[piece]));
+    fn take_whole_tokens(&mut self, model: &Model, Deferred { pieces, keys, .. }: &Deferred) {
+        let Some(filter) = model.token_filter() else { return };
+        let Self { answers, new, chosen, found, spelled, .. } = self;
+        chosen.clear();
+        chosen.extend(new.iter().filter(|&&piece| filter.may_have(keys[piece].long_hash)));
+        if chosen.is_empty() {
+            return;
         }
-        for (index, &piece) in new.iter().enumerate() {
-            answers[piece] = found.len() + index;
-            let text = &pieces[piece];
-            if let Some(&Some(id)) = whole_tokens.get(index) {
-                symbols.values.push(id);
-            } else if let Some(folds) = folds.filter(|_| !text.is_ascii()) {
-                folds.push_symbols(model, text, &mut symbols.values);
-            } else {
-                model.alphabet.push_symbols(&model.tables.tokens, text, &mut symbols.values);
+        let ids = model.whole_tokens(chosen.iter().map(|&piece| &pieces[piece]), spelled);
+        for (&piece, id) in chosen.iter().zip(ids).filter(|(_, id)| id.is_some()) {
+            answers[piece] = found.len();
+            found.push_row(id);
+        }
+    }
+
+    /// Gives each piece that is still unanswered a row of symbols: first ASCII, then the others.
+    #[inline(always)]
+    fn list_symbols<S: Simd>(
+        &mut self,
+        simd: S,
+        model: &Model,
+        Deferred { pieces, keys, .. }: &Deferred,
+    ) {
+        let Self { answers, new, chosen, found, unfolded, symbols, .. } = self;
+        symbols.clear();
+        chosen.clear();
+        for &piece in new.iter() {
+            if answers[piece] != UNANSWERED {
+                continue;
             }
-            symbols.end_row();
+            if keys[piece].is_ascii || !model.can_fold() {
+                answers[piece] = found.len() + symbols.len();
+                model.alphabet.push_symbols(
+                    &model.tables.tokens,
+                    &pieces[piece],
+                    &mut symbols.values,
+                );
+                symbols.end_row();
+            } else {
+                unfolded.push(&pieces.values, pieces.range(piece));
+                chosen.push(piece);
+            }
+        }
+        if !chosen.is_empty() {
+            (found.len() + symbols.len()..)
+                .zip(chosen)
+                .for_each(|(row, piece)| answers[*piece] = row);
+            model.folds().fold(simd, model, unfolded, symbols);
         }
     }
 
     #[inline(always)]
     fn remember_new(&self, model: &Model, short: &Table<2>, long: &Table<4>, keys: &[Keys]) {
-        for own in self.new.iter().map(|&piece| &keys[piece]) {
-            if let Some(hash) = own.short {
-                short.slots().prefetch_to_write(hash);
-            }
+        for own in self.new.iter().map(|&piece| &keys[piece]).filter(|own| own.is_short) {
+            short.slots().prefetch_to_write(own.short_hash);
         }
-        // A few are added even so, to notice when the text changes.
-        let one_in = if long.is_paying() { 1 } else { 16 };
         for &piece in &self.new {
             let (own, ids) = (&keys[piece], &self.found[self.answers[piece]]);
-            if let Some(ids) = own.short.and_then(|_| Packed::new(ids)) {
-                model.short.insert(short, own.short_key(), ids);
-            } else if let Some(ids) =
-                own.long.filter(|_| piece & (one_in - 1) == 0).and_then(|_| Packed::new(ids))
+            if own.is_short
+                && let Some(ids) = Packed::new(ids)
             {
-                model.long.insert(long, own.key, ids);
+                model.short.insert(short, own.short_hash, own.short_key(), ids);
+            } else if own.may_be_long
+                && let Some(ids) = Packed::new(ids)
+            {
+                model.long.insert(long, own.long_hash, own.key, ids);
             }
         }
     }

@@ -71,7 +71,7 @@ impl Merger<'_> {
         while next.0 < symbols.len() {
             let batch = next_batch(symbols, dropper.is_some(), &mut next, windows, rows);
             let own = &symbols.values[batch.clone()];
-            columns.load(windows, own, self.rank_neighbours(simd, own, padded, ranks));
+            columns.load(simd, windows, own, self.rank_neighbours(simd, own, padded, ranks));
             columns.merge(simd, self.pairs, dropper.as_deref_mut());
             for (index, (window, &row)) in windows.iter().zip(&*rows).enumerate() {
                 let (whole, tokens) = (&symbols[row], columns.tokens(index));
@@ -95,7 +95,7 @@ impl Merger<'_> {
         }
     }
 
-    /// The rank of each symbol with its next.
+    /// The rank of each symbol with its next, and a vector of no meaning.
     #[inline(always)]
     fn rank_neighbours<'a, S: Simd>(
         self,
@@ -104,10 +104,12 @@ impl Merger<'_> {
         padded: &mut Vec<Lanes>,
         ranks: &'a mut Vec<Lanes>,
     ) -> &'a [u32] {
-        ranks.resize(symbols.len().div_ceil(LANES), [0; LANES]);
-        padded.resize(ranks.len() + 1, [0; LANES]);
+        let vectors = symbols.len().div_ceil(LANES);
+        ranks.resize(vectors + 1, [0; LANES]);
+        padded.resize(vectors + 1, [0; LANES]);
         padded.as_flattened_mut()[..symbols.len()].copy_from_slice(symbols);
-        self.pairs.rank_all(simd, padded, padded.as_flattened()[1..].as_chunks().0, ranks);
+        let nexts = padded.as_flattened()[1..].as_chunks().0;
+        self.pairs.rank_all(simd, padded, nexts, &mut ranks[..vectors]);
         ranks.as_flattened()
     }
 

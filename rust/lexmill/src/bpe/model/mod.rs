@@ -2,9 +2,11 @@
 
 pub(super) mod alphabet;
 mod cache;
+mod characters;
 mod columns;
 mod deferred;
 mod dropout;
+mod favourites;
 mod folds;
 mod hits;
 mod joins;
@@ -13,6 +15,8 @@ mod lookup;
 mod merge;
 pub(super) mod pairs;
 mod whole_tokens;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
@@ -88,6 +92,8 @@ pub struct Model {
     pub joins: Joins,
     /// A piece that is in the vocabulary is that token, even if the merges would not build it.
     pub ignore_merges: bool,
+    /// No other model of this process has it.
+    number: u64,
     token_filter: OnceBox<TokenFilter>,
     folds: OnceBox<Folds>,
     /// Pieces of up to 15 bytes and 6 ids.
@@ -103,12 +109,14 @@ impl Model {
         options: &ModelOptions,
         spelling: Spelling,
     ) -> Result<Self> {
+        static MODELS: AtomicU64 = AtomicU64::new(0);
         let alphabet = Alphabet::new(&tables.tokens, options, spelling)?;
         Ok(Self {
             joins: joins.unwrap_or_else(|| Joins::new(&tables, &alphabet)),
             tables,
             alphabet,
             ignore_merges: options.ignore_merges,
+            number: MODELS.fetch_add(1, Relaxed),
             token_filter: OnceBox::new(),
             folds: OnceBox::new(),
             short: Cache::new(SHORT_CACHE_BYTES),
@@ -138,7 +146,8 @@ impl Model {
             return symbols;
         }
         dispatch!(simd => self.merger().merge(simd, &symbols, None, &mut Default::default(), &mut merged));
-        let whole = self.whole_tokens(pieces.rows(), &mut Ragged::default());
+        let whole =
+            self.whole_tokens(pieces.rows().filter(|_| self.ignore_merges), &mut Ragged::default());
         let row = |index| {
             whole.get(index).and_then(Option::as_ref).map_or(&merged[index], std::slice::from_ref)
         };

@@ -2,55 +2,69 @@
 
 use super::Model;
 use super::alphabet::Spelling;
+use super::cache;
 use super::lookup::{PieceEncoder, PieceScratch};
 use crate::bpe::byte_level;
 use crate::bpe::split::MAX_PIECES;
 use crate::runtime::Ragged;
-use crate::runtime::memory::prefetch;
 
-const FILTER_BITS: u32 = 20;
+const FILTER_WORDS: usize = 1 << 14;
 
 /// Tells of most pieces, by one load, that they are no token. The vocabulary would take three.
-pub struct TokenFilter(Vec<u64>);
+pub struct TokenFilter(Box<[u64; FILTER_WORDS]>);
 
 impl TokenFilter {
     fn new(model: &Model, texts: &Ragged<u8>) -> Self {
+        let mut words: Box<[u64; FILTER_WORDS]> = bytemuck::zeroed_box();
         // A character that stands for a space gives a token more than one text.
         if model.alphabet.spelling != Spelling::Bytes {
-            return Self(Vec::new());
+            words.fill(u64::MAX);
         }
-        let mut words = vec![0; 1 << FILTER_BITS >> 6];
-        for bit in texts.rows().map(Self::bit) {
-            words[bit / 64] |= 1 << (bit % 64);
+        for text in texts.ranges() {
+            let key = cache::key::<4>(cache::words(&texts.values[text.start..]), text.len() as u32);
+            let (word, bits) = Self::place(cache::hash(key));
+            words[word] |= bits;
         }
         Self(words)
     }
 
     #[inline(always)]
-    fn bit(text: &[u8]) -> usize {
-        (xxhash_rust::xxh3::xxh3_64(text) >> (64 - FILTER_BITS)) as usize
+    fn place(hash: u32) -> (usize, u64) {
+        ((hash >> 18) as usize, 1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63))
     }
 
+    /// `hash` is that of the piece's long key.
     #[inline(always)]
-    fn has(&self, bit: usize) -> bool {
-        self.0.get(bit / 64).is_none_or(|word| word >> (bit % 64) & 1 != 0)
+    pub fn may_have(&self, hash: u32) -> bool {
+        let (word, bits) = Self::place(hash);
+        self.0[word] & bits == bits
     }
 }
 
 impl Model {
-    /// The piece that each token spells, for those that are whole characters.
+    /// The piece that each token spells, for those that are whole characters. Padding follows.
     fn token_texts(&self) -> Ragged<u8> {
         let mut texts = Ragged::default();
-        for token in self.tables.tokens.iter().filter_map(|token| str::from_utf8(token).ok()) {
-            match self.alphabet.spelling {
-                Spelling::Bytes => drop(byte_level::unspell(token, &mut texts.values)),
-                Spelling::Chars { space } => texts.values.extend(token.replace(space, " ").bytes()),
-            }
-            if str::from_utf8(texts.open_row()).is_ok_and(|text| !text.is_empty()) {
+        for token in self.tables.tokens.texts().flatten().filter(|token| !token.is_empty()) {
+            let is_text = match self.alphabet.spelling {
+                Spelling::Bytes => {
+                    byte_level::unspell(token, &mut texts.values);
+                    let text = texts.open_row();
+                    !text.is_empty() && (text.is_ascii() || str::from_utf8(text).is_ok())
+                }
+                Spelling::Chars { space } => {
+                    for char in token.chars().map(|char| if char == space { ' ' } else { char }) {
+                        texts.values.extend(char.encode_utf8(&mut [0; 4]).bytes());
+                    }
+                    true
+                }
+            };
+            if is_text {
                 texts.end_row();
             }
             texts.values.truncate(texts.offsets[texts.len()]);
         }
+        texts.values.extend([0; 64]);
         texts
     }
 
@@ -62,9 +76,8 @@ impl Model {
         if self.ignore_merges {
             self.token_filter.get_or_init(|| Box::new(TokenFilter::new(self, &texts)));
         }
-        self.folds();
-        let Ragged { values: mut padded, offsets } = texts;
-        padded.extend([0; 64]);
+        self.can_fold().then(|| self.folds());
+        let Ragged { values: padded, offsets } = texts;
         let bounds: Vec<u32> =
             offsets.into_iter().take(MOST).map_while(|at| at.try_into().ok()).collect();
         self.short.reset(2 * bounds.len());
@@ -77,31 +90,24 @@ impl Model {
         encoder.settle();
     }
 
-    /// Each piece's own id, if it has one. Empty unless the model takes that before any merges.
+    /// `None` unless the model takes a piece's own id before any merges.
+    #[inline(always)]
+    pub(super) fn token_filter(&self) -> Option<&TokenFilter> {
+        let build = || Box::new(TokenFilter::new(self, &self.token_texts()));
+        self.ignore_merges.then(|| self.token_filter.get_or_init(build))
+    }
+
+    /// Each piece's own id, if it has one.
     pub(super) fn whole_tokens<'a>(
         &self,
-        pieces: impl Iterator<Item = &'a [u8]> + Clone,
+        pieces: impl Iterator<Item = &'a [u8]>,
         spelled: &mut Ragged<u8>,
     ) -> Vec<Option<u32>> {
-        if !self.ignore_merges {
-            return Vec::new();
-        }
-        let filter =
-            self.token_filter.get_or_init(|| Box::new(TokenFilter::new(self, &self.token_texts())));
-        // The loads have a loop of their own, so that they overlap.
-        let mut ids: Vec<_> =
-            pieces.clone().map(|piece| Some(TokenFilter::bit(piece) as u32)).collect();
-        ids.iter()
-            .flatten()
-            .for_each(|&bit| prefetch(filter.0.as_ptr().wrapping_add(bit as usize / 64)));
-        ids.iter_mut().for_each(|own| *own = own.filter(|&bit| filter.has(bit as usize)));
         spelled.clear();
-        for (piece, _) in pieces.zip(&ids).filter(|(_, id)| id.is_some()) {
+        for piece in pieces {
             self.alphabet.spelling.write(piece, &mut spelled.values);
             spelled.end_row();
         }
-        let found = self.tables.tokens.find_all(spelled.rows());
-        ids.iter_mut().filter(|id| id.is_some()).zip(found).for_each(|(id, found)| *id = found);
-        ids
+        self.tables.tokens.find_all(spelled.rows())
     }
 }

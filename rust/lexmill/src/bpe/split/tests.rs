@@ -29,7 +29,7 @@ fn vector_ends(level: Level, family: &Family, text: &str) -> Vec<usize> {
 }
 
 #[test]
-fn the_leads_of_letters_start_nothing_else() {
+fn the_ranges_of_bytes_have_the_classes_that_they_claim() {
     for char in '\u{80}'..=char::MAX {
         let mut bytes = [0; 4];
         char.encode_utf8(&mut bytes);
@@ -42,13 +42,16 @@ fn the_leads_of_letters_start_nothing_else() {
         {
             assert!(Classes::get().of(char.into()) & classes::LETTER != 0, "{char:?}");
         }
+        if vector::OTHER_TRIPLES.iter().any(|own| fits(own)) {
+            assert_eq!(Classes::get().of(char.into()), 0, "{char:?}");
+        }
     }
 }
 
 fn awkward_text() -> impl Strategy<Value = String> {
     let common = [
         " ", " ", "\n", "\r\n", "\t", "a", "Z", "7", ".", "/", "'", "'s", "'LL", "'re", "'ſ", "é",
-        "Ж", "的", "の", "—", "😀",
+        "Ж", "的", "の", "—", "。", "，", "😀",
     ];
     let rare = ["\u{a0}", "\u{3000}", "\u{301}", "中", "ʰ", "٣", "ǅ", "\0", "𝐀", "\u{1c}"];
     let part = prop_oneof![

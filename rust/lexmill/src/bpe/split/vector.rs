@@ -30,6 +30,16 @@ pub(super) const LETTER_TRIPLES: [[(u8, u8); 3]; 4] = [
     [(0xe4, 0xe4), (0xb8, 0xbf), (0x80, 0xbf)],
 ];
 
+/// Characters in no class: dashes and quotes, box drawing, and the punctuation of Chinese and Japanese.
+pub(super) const OTHER_TRIPLES: [[(u8, u8); 3]; 6] = [
+    [(0xe2, 0xe2), (0x80, 0x80), (0x90, 0xa7)],
+    [(0xe2, 0xe2), (0x94, 0x9c), (0x80, 0xbf)],
+    [(0xe3, 0xe3), (0x80, 0x80), (0x81, 0x84)],
+    [(0xe3, 0xe3), (0x80, 0x80), (0x88, 0xa0)],
+    [(0xef, 0xef), (0xbc, 0xbc), (0x81, 0x8f)],
+    [(0xef, 0xef), (0xbc, 0xbc), (0x9a, 0xa0)],
+];
+
 /// Adds piece ends to `bounds`, from its last one on, until it is full or reaches `end`.
 /// `padded` must go on for a block past `end`.
 #[simd]
@@ -126,29 +136,30 @@ impl Masks {
         };
         let mut leads = bytes.simd_ge(0xc0).to_bitmask() & below(len);
         if leads != 0 {
-            let mut letters = 0;
+            let (mut letters, mut others) = (0, 0);
             for (first, last) in LETTER_LEADS {
                 letters |= among!(bytes, first, last);
             }
-            macro_rules! add_letters {
-                ($sequences:expr) => {
+            macro_rules! add {
+                ($sequences:expr, $found:ident) => {
                     for ranges in $sequences {
                         let mut all = u64::MAX;
                         for (index, (first, last)) in ranges.into_iter().enumerate() {
                             all &= among!(bytes, first, last) >> index;
                         }
-                        letters |= all;
+                        $found |= all;
                     }
                 };
             }
-            add_letters!(LETTER_PAIRS);
-            if bytes.simd_ge(0xe3).any_true() {
-                add_letters!(LETTER_TRIPLES);
+            add!(LETTER_PAIRS, letters);
+            if bytes.simd_ge(0xe2).any_true() {
+                add!(LETTER_TRIPLES, letters);
+                add!(OTHER_TRIPLES, others);
             }
             // o200k needs to know their case too.
             letters &= if style == Style::O200k { 0 } else { leads };
             masks.letter |= letters | fill_forward(letters << 1, masks.continuation);
-            leads &= !letters;
+            leads &= !(letters | others);
             masks.classify_multibyte(style, classes, padded, leads);
         }
         masks
