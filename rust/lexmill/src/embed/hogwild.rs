@@ -18,7 +18,7 @@ use std::cell::UnsafeCell;
 use fearless_simd::prelude::*;
 use rand::RngExt;
 
-use crate::runtime::memory::{Aligned, prefetch};
+use crate::runtime::memory::{Aligned, prefetch_to_write};
 use crate::runtime::simd::{MAX_LANES, vectors};
 use crate::runtime::{Job, Result, ensure, seeded_rng};
 
@@ -77,10 +77,12 @@ impl<'a> Row<'a> {
         unsafe { self.0[at].0.get().write(value) }
     }
 
+    /// Starts loading a row that is about to be updated. Asking for it as its only holder saves a
+    /// second exchange with the core that wrote it last.
     #[inline(always)]
     pub fn prefetch(self) {
         for line in 0..self.len() / MAX_LANES {
-            prefetch(self.0.as_ptr().wrapping_add(line * MAX_LANES));
+            prefetch_to_write(self.0.as_ptr().wrapping_add(line * MAX_LANES));
         }
     }
 

@@ -192,8 +192,13 @@ impl<'a> Predictor<'a> {
             };
             let weights = predicts.map(|targets| weight_rows[usize::from(targets) % (1 << GROUP)]);
             let rows = words.map(|word| self.output.row(word));
-            let fetch =
-                |lane: usize| self.output.row(word(outputs[lane], upcoming, next_noise)).prefetch();
+            let fetch = |lane: usize| {
+                // The other threads keep their copies of a row that is seldom written.
+                let word = word(outputs[lane], upcoming, next_noise);
+                if self.task.write_odds.get(word).is_none_or(|&odds| odds == u32::MAX) {
+                    self.output.row(word).prefetch();
+                }
+            };
             (0..TILE / 2).for_each(fetch);
             kernel::score(simd, inputs, &rows, &mut scores);
             loss += kernel::logistic(simd, inputs.len(), &mut scores, &weights, labels, self.rate);
