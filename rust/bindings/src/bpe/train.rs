@@ -1,7 +1,7 @@
 //! Learning a vocabulary: count any number of shards, then merge.
 
 use lexmill::bpe::Trainer;
-use lexmill::runtime::{Lexicon, WordCounts};
+use lexmill::runtime::{Lexicon, TotalCounts, WordCounts};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -15,7 +15,9 @@ use crate::source::texts;
 #[pyclass(module = "lexmill._native")]
 pub struct BpeTrainer {
     trainer: Trainer,
-    counts: WordCounts,
+    counts: TotalCounts,
+    /// What other processes counted. If there is any, it is learnt from instead.
+    added: WordCounts,
 }
 
 #[pymethods]
@@ -23,7 +25,7 @@ impl BpeTrainer {
     #[new]
     fn new(json: &str, base: Option<&Tokenizer>) -> Result<Self> {
         let trainer = Trainer::new(settings(json)?, base.map(Tokenizer::engine).as_deref())?;
-        Ok(Self { trainer, counts: WordCounts::default() })
+        Ok(Self { trainer, counts: TotalCounts::default(), added: WordCounts::default() })
     }
 
     fn count(&mut self, parts: &Bound<PyAny>, job: &Bound<PyAny>) -> Result<()> {
@@ -42,7 +44,7 @@ impl BpeTrainer {
     }
 
     fn add_counts(&mut self, shard: CountsIn) -> Result<()> {
-        let mut counter = self.counts.counter();
+        let mut counter = self.added.counter();
         for (piece, &count) in shard.0.get().lexicon.iter().zip(slice(&shard.1)?) {
             counter.add(piece, 0..piece.len(), count as u64);
         }
@@ -50,7 +52,11 @@ impl BpeTrainer {
     }
 
     fn learn(&mut self, job: &Bound<PyAny>) -> Result<Tokenizer> {
-        let counts = std::mem::take(&mut self.counts);
-        Ok(run(job, |job| self.trainer.learn(counts, job))?.into())
+        let (own, added) = (std::mem::take(&mut self.counts), std::mem::take(&mut self.added));
+        let tokenizer = run(job, |job| {
+            let counts = if added.is_empty() { own } else { TotalCounts::new(vec![added], job)? };
+            self.trainer.learn(counts, job)
+        })?;
+        Ok(tokenizer.into())
     }
 }

@@ -9,7 +9,7 @@ use super::lattice::stride;
 use super::layout::Layout;
 use super::templates::{Index, Resources, TemplateOptions, Templates};
 use crate::runtime::model_file::{ModelFile, ModelWriter};
-use crate::runtime::{Buffer, Lexicon, Ragged, Result, ensure, invalid};
+use crate::runtime::{Buffer, Job, Lexicon, Ragged, Result, ensure, invalid};
 
 /// How tokens become attributes.
 #[derive(Clone)]
@@ -82,28 +82,35 @@ impl Tagger {
                 weights[layout.slot(attribute, outcome).expect("laid out above")] = weight;
             }
         }
-        let index = match &extractor {
-            Extractor::Templates(templates) => Some(Index::new(templates, &attributes, &layout)),
-            Extractor::Given | Extractor::Hmm => None,
-        };
-        Ok(Self { extractor, attributes, layout, weights: weights.into(), index })
+        Ok(Self { extractor, attributes, layout, weights: weights.into(), index: None })
     }
 
     /// A tagger with these weights, and only the features whose weights are not zero.
-    pub(super) fn pruned(&self, weights: &[f32]) -> Result<Self> {
-        let (mut names, mut rows) = (Vec::new(), Ragged::default());
-        for (attribute, name) in (0..).zip(self.attributes.iter()) {
-            let row = self.layout.slots(attribute).map(|(outcome, slot)| (outcome, weights[slot]));
-            rows.values.extend(row.filter(|entry| entry.1 != 0.0));
-            if rows.values.len() > rows.offsets[rows.len()] {
-                names.push(name);
-                rows.end_row();
-            }
-        }
-        let mut attributes = Lexicon::with_capacity(names.len());
-        attributes.intern_all(names.iter().copied());
-        let transitions = &weights[self.layout.transitions()];
-        Self::new(self.extractor.clone(), attributes, &rows, self.labels(), transitions)
+    pub(super) fn pruned(&self, weights: &[f32], job: &Job) -> Result<Self> {
+        let is_used =
+            |attribute| self.layout.slots(attribute).any(|(_, slot)| weights[slot] != 0.0);
+        let kept: Vec<u32> =
+            (0..self.attributes.len() as u32).filter(|&own| is_used(own)).collect();
+        let names = || kept.iter().map(|&attribute| self.attributes.get(attribute));
+        let weigh = || {
+            let row = |&attribute: &u32| {
+                let row =
+                    self.layout.slots(attribute).map(|(outcome, slot)| (outcome, weights[slot]));
+                row.filter(|entry| entry.1 != 0.0)
+            };
+            let (rows, transitions) =
+                (kept.iter().map(row).collect(), &weights[self.layout.transitions()]);
+            let mut attributes = Lexicon::with_capacity(kept.len());
+            attributes.intern_all(names());
+            Self::new(self.extractor.clone(), attributes, &rows, self.labels(), transitions)
+        };
+        let (tagger, keys) =
+            job.join(weigh, || self.templates().map(|own| Index::keys(own, names())))?;
+        let tagger = tagger?;
+        Ok(Self {
+            index: keys.map(|(index, keys)| index.with_places(&keys, &tagger.layout)),
+            ..tagger
+        })
     }
 
     pub fn labels(&self) -> usize {

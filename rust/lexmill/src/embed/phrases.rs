@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Deserialize;
 
 use super::corpus::{SentenceSource, Splitting, Words};
-use crate::runtime::{Job, Lexicon, Result, WordCounts, ensure};
+use crate::runtime::{Job, Lexicon, Result, TotalCounts, WordCounts, ensure};
 
 /// Between the words of a phrase while counting. It never occurs in UTF-8, so a word that holds
 /// the delimiter is not mistaken for a phrase.
@@ -81,7 +81,7 @@ impl Phrases {
             Ok(())
         })?;
         ensure!(total > 0, "the corpus is empty: it holds no words");
-        let counts = job.reduce(shards, WordCounts::absorb)?.unwrap_or_default();
+        let counts = TotalCounts::new(shards, job)?;
 
         let mut found = Vec::new();
         counts.for_each(|key, together| {

@@ -25,5 +25,5 @@ pub use job::{Job, Progress};
 pub use lexicon::Lexicon;
 pub use ragged::Ragged;
 pub(crate) use random::seeded_rng;
-pub use word_counts::{Counter, WordCounts};
+pub use word_counts::{Counter, TotalCounts, WordCounts};
 pub(crate) use word_map::WordMap;

@@ -49,6 +49,18 @@ impl Job<'_> {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
+    /// Runs `beside` on another thread, if there is one, while this thread runs `own`.
+    pub fn join<A, B: Send>(
+        &self,
+        own: impl FnOnce() -> A,
+        beside: impl Fn() -> B + Sync,
+    ) -> Result<(A, B)> {
+        let result = Mutex::new(None);
+        let help = |_| *result.lock().unwrap() = Some(beside());
+        let own = pool::run_beside(self.threads().min(2) - 1, &help, own)?;
+        Ok((own, result.into_inner().unwrap().unwrap_or_else(beside)))
+    }
+
     /// Combines values two at a time, in a tree.
     pub fn reduce<T: Send>(
         &self,

@@ -1,13 +1,13 @@
 //! How often each word occurs. A word's slot is fetched from memory while later words are read.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
-use foldhash::fast::RandomState;
+use foldhash::fast::{FixedState, RandomState};
 
 use super::memory::prefetch;
 use super::word_map::ShortKey;
-use super::{Lexicon, Ragged};
+use super::{Job, Lexicon, Ragged, Result};
 
 /// The words that are waiting for memory at any time.
 const WAITING: usize = 64;
@@ -26,12 +26,16 @@ pub struct WordCounts {
 
 impl Default for WordCounts {
     fn default() -> Self {
-        let (hasher, long_words, long_counts) = Default::default();
-        Self { slots: vec![Slot::default(); 256], used: 0, hasher, long_words, long_counts }
+        Self::with_slots(256)
     }
 }
 
 impl WordCounts {
+    fn with_slots(slots: usize) -> Self {
+        let (hasher, long_words, long_counts) = Default::default();
+        Self { slots: vec![Slot::default(); slots], used: 0, hasher, long_words, long_counts }
+    }
+
     pub fn len(&self) -> usize {
         self.used + self.long_counts.len()
     }
@@ -84,25 +88,19 @@ impl WordCounts {
         }
     }
 
-    pub fn get(&self, word: &[u8]) -> u64 {
+    fn get(&self, word: &[u8]) -> u64 {
         match ShortKey::new(word, 0..word.len()) {
             Some(key) => self.slots[self.place(key, self.hasher.hash_one(key))].1,
             None => self.long_words.find(word).map_or(0, |id| self.long_counts[id as usize]),
         }
     }
 
-    /// Visits the words in no particular order.
-    pub fn for_each(&self, visit: impl FnMut(&[u8], u64)) {
-        self.for_each_of_share((0, 1), visit);
-    }
-
-    /// (i, n) visits the i-th of n shares of the words, which are alike in size and kind.
-    pub fn for_each_of_share(
+    fn for_each_of_share(
         &self,
         (share, shares): (usize, usize),
         mut visit: impl FnMut(&[u8], u64),
     ) {
-        const RUN: usize = 256;
+        const RUN: usize = 64;
         let own = |len: usize| {
             (RUN * share..len).step_by(RUN * shares).flat_map(move |at| at..len.min(at + RUN))
         };
@@ -114,12 +112,84 @@ impl WordCounts {
             .for_each(|id| visit(self.long_words.get(id as u32), self.long_counts[id]));
     }
 
-    pub fn absorb(&mut self, other: Self) {
-        let mut counter = self.counter();
-        other.slots.iter().filter(|slot| slot.1 > 0).for_each(|&slot| counter.add_short(slot));
-        for (word, &count) in other.long_words.iter().zip(&other.long_counts) {
-            counter.add_long(word, count);
+    /// The short words and the long ones, each by its place here, in a row for each part.
+    fn deal(&self, parts: usize) -> [Ragged<u32>; 2] {
+        let mut short = Vec::with_capacity(self.used);
+        let used = (0..).zip(&self.slots).filter(|(_, slot)| slot.1 > 0);
+        short.extend(used.map(|(place, slot)| (part_of(slot.0, parts), place)));
+        let long = self.long_words.iter().map(|word| part_of(word, parts)).zip(0..).collect();
+        [short, long].map(|own: Vec<(u32, u32)>| {
+            Ragged::grouped(parts, own.iter().map(|&(part, place)| (part as usize, place)))
+        })
+    }
+}
+
+#[inline(always)]
+fn part_of(word: impl Hash, parts: usize) -> u32 {
+    (((FixedState::default().hash_one(word) >> 32) * parts as u64) >> 32) as u32
+}
+
+/// The sum of many threads' counts. Words are dealt to parts, so that all threads can add them up.
+#[derive(Default)]
+pub struct TotalCounts {
+    parts: Vec<WordCounts>,
+}
+
+impl TotalCounts {
+    pub fn new(mut shards: Vec<WordCounts>, job: &Job) -> Result<Self> {
+        /// A part stays within the CPU's cache.
+        const PART_WORDS: usize = 16_000;
+        shards.retain(|shard| !shard.is_empty());
+        let parts =
+            shards.iter().map(WordCounts::len).sum::<usize>().div_ceil(PART_WORDS).min(4096);
+        if shards.len() <= 1 {
+            return Ok(Self { parts: shards });
         }
+        let dealt = job.map(&shards, |shard| Ok(shard.deal(parts)))?;
+        let add_up = |part: usize| {
+            let least = dealt.iter().map(|[short, _]| short[part].len()).max().unwrap_or(0);
+            let mut total = WordCounts::with_slots((2 * least + 4).next_power_of_two());
+            let mut counter = total.counter();
+            for (shard, [short, long]) in shards.iter().zip(&dealt) {
+                let slots: Vec<_> =
+                    short[part].iter().map(|&at| shard.slots[at as usize]).collect();
+                slots.into_iter().for_each(|slot| counter.add_short(slot));
+                for &id in &long[part] {
+                    counter.add_long(shard.long_words.get(id), shard.long_counts[id as usize]);
+                }
+            }
+            drop(counter);
+            Ok(total)
+        };
+        let parts = job.map(0..parts, add_up)?;
+        // Large tables are slow to free.
+        job.for_each(shards, || (), |(), _| Ok(()))?;
+        Ok(Self { parts })
+    }
+
+    pub fn len(&self) -> usize {
+        self.parts.iter().map(WordCounts::len).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub fn get(&self, word: &[u8]) -> u64 {
+        let parts = self.parts.len();
+        let part = ShortKey::new(word, 0..word.len())
+            .map_or_else(|| part_of(word, parts), |key| part_of(key, parts));
+        self.parts.get(part as usize).map_or(0, |part| part.get(word))
+    }
+
+    /// Visits the words in no particular order.
+    pub fn for_each(&self, visit: impl FnMut(&[u8], u64)) {
+        self.for_each_of_share((0, 1), visit);
+    }
+
+    /// (i, n) visits the i-th of n shares of the words, which are alike in size and kind.
+    pub fn for_each_of_share(&self, share: (usize, usize), mut visit: impl FnMut(&[u8], u64)) {
+        self.parts.iter().for_each(|part| part.for_each_of_share(share, &mut visit));
     }
 }
 
@@ -192,9 +262,9 @@ mod tests {
     #[test]
     fn shards_add_up_to_what_a_plain_map_counts() {
         let (mut rng, mut expected) = (SmallRng::seed_from_u64(3), HashMap::new());
-        let mut shards: [WordCounts; 2] = Default::default();
+        let mut shards: [WordCounts; 3] = Default::default();
         for _ in 0..300 {
-            let mut counter = shards[rng.random_range(0..2)].counter();
+            let mut counter = shards[rng.random_range(0..3)].counter();
             for _ in 0..rng.random_range(0..300) {
                 let word: Vec<u8> =
                     (0..rng.random_range(0..20)).map(|_| rng.random_range(0..2)).collect();
@@ -202,8 +272,8 @@ mod tests {
                 *expected.entry(word).or_insert(0) += 2;
             }
         }
-        let [mut counts, other] = shards;
-        counts.absorb(other);
+        let counts = TotalCounts::new(shards.into(), &Job::new(Some(2))).unwrap();
+        assert!(counts.parts.len() > 1);
         let mut found = HashMap::new();
         for share in 0..3 {
             counts.for_each_of_share((share, 3), |word, count| {

@@ -8,7 +8,7 @@ use crate::bpe::pipeline::{Run, Sink, Workspace};
 use crate::bpe::segment::Segment;
 use crate::bpe::split::pieces;
 use crate::runtime::input::{Chunk, Recut, Source};
-use crate::runtime::{Counter, Job, Result, WordCounts, ensure};
+use crate::runtime::{Counter, Job, Result, TotalCounts, WordCounts, ensure};
 
 impl Sink for Counter<'_> {
     fn added(&mut self, _: u32, _: &Segment, _: Range<usize>) {}
@@ -19,10 +19,15 @@ impl Sink for Counter<'_> {
     }
 }
 
-pub fn count(tokenizer: &Tokenizer, source: Source, limit: usize, job: &Job) -> Result<WordCounts> {
-    let check_size = |counts: &WordCounts| {
+pub fn count(
+    tokenizer: &Tokenizer,
+    source: Source,
+    limit: usize,
+    job: &Job,
+) -> Result<TotalCounts> {
+    let check_size = |distinct: usize| {
         ensure!(
-            counts.len() <= limit,
+            distinct <= limit,
             "the corpus has more than {limit} distinct words; train on a sample, or raise max_distinct_words"
         );
         Ok(())
@@ -42,11 +47,11 @@ pub fn count(tokenizer: &Tokenizer, source: Source, limit: usize, job: &Job) -> 
             tokenizer.pipeline.run(part.text, run, workspace, &mut counter)?;
         }
         drop(counter);
-        check_size(counts)?;
+        check_size(counts.len())?;
         job.advance(texts.joined.len())
     };
     let shards = job.stream(chunks, Default::default, count_chunk, Ok)?;
     let shards = shards.into_iter().map(|(counts, _)| counts).collect();
-    let counts = job.reduce(shards, WordCounts::absorb)?.unwrap_or_default();
-    check_size(&counts).map(|()| counts)
+    let counts = TotalCounts::new(shards, job)?;
+    check_size(counts.len()).map(|()| counts)
 }

@@ -18,10 +18,12 @@ use foldhash::HashMap;
 use super::queue::{Entry, Queue};
 use super::words::{self, ByPair, Merge, Pair, Shard, Symbol};
 use crate::bpe::model::Model;
-use crate::runtime::{Job, Lexicon, Result, WordCounts, ensure};
+use crate::runtime::{Job, Lexicon, Result, TotalCounts, ensure};
 
 /// Fewer sites than this are not worth waking a thread for.
-const LEAST_SHARED_SITES: usize = 2000;
+const LEAST_SHARED_SITES: usize = 500;
+/// A longer list of sites has its own memory, which is freed when it has served.
+const MOST_POOLED: usize = 200;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -32,21 +34,30 @@ pub struct Limits {
 
 struct Occurrences {
     count: AtomicU64,
-    sites: Box<[u32]>,
+    sites: Sites,
+}
+
+/// Most lists are short, and allocating and freeing each would take longer than using it.
+enum Sites {
+    Own(Box<[u32]>),
+    Pooled { pool: u32, start: u32, len: u32 },
 }
 
 /// A pair, its count and its sites.
-type Birth = (Pair, u64, Box<[u32]>);
+type Birth = (Pair, u64, Sites);
 
 /// What one thread found out from the neighbours of a round's merges.
 #[derive(Default)]
 struct Changes {
-    /// By symbol: the summed weight, and the number of sites or, later, which birth it has.
+    /// By symbol: the summed weight, and the number of sites or, later, where the next one goes.
     tallies: Vec<(u64, usize)>,
     distinct: Vec<u32>,
     births: Vec<Birth>,
     /// To pairs that were born in the same round.
     losses: Vec<(Pair, u64)>,
+    pool_number: u32,
+    /// Short lists of sites, from all rounds.
+    pool: Vec<u32>,
 }
 
 struct Learner {
@@ -57,12 +68,13 @@ struct Learner {
     floor: u64,
     pairs: HashMap<Pair, Occurrences>,
     queue: Queue,
-    spare_changes: Mutex<Vec<Changes>>,
+    /// One for each thread, in the order of their pools.
+    changes: Vec<Changes>,
 }
 
 /// Adds the learnt tokens to `tokens`, which are those of `model`, and returns their merges.
 pub fn learn(
-    counts: WordCounts,
+    counts: TotalCounts,
     model: &Model,
     tokens: &mut Lexicon,
     limits: Limits,
@@ -82,7 +94,9 @@ pub fn learn(
         floor: limits.min_count.max(guess_floor(counts, wanted)),
         pairs: HashMap::default(),
         queue: Queue::new(),
-        spare_changes: Mutex::default(),
+        changes: (0..job.threads() as u32)
+            .map(|pool_number| Changes { pool_number, ..Changes::default() })
+            .collect(),
     };
     learner.index(job)?;
 
@@ -111,7 +125,7 @@ pub fn learn(
 }
 
 /// A guess, from a sample, at a count below that of the last merge. A wrong one costs only time.
-fn guess_floor(counts: WordCounts, merges: usize) -> u64 {
+fn guess_floor(counts: TotalCounts, merges: usize) -> u64 {
     let (shares, mut sample) = (counts.len().div_ceil(100_000), vec![0]);
     counts.for_each_of_share((0, shares), |_, count| sample.push(count));
     let rank = (2 * merges / shares).min(sample.len().saturating_sub(2));
@@ -123,6 +137,7 @@ impl Learner {
     fn index(&mut self, job: &Job) -> Result<()> {
         self.pairs.clear();
         self.queue = Queue::new();
+        self.changes.iter_mut().for_each(|own| own.pool.clear());
         let symbols = &self.symbols;
         let tallies = job.map(&self.shards, |shard| {
             let mut tallies = ByPair::<(u64, usize)>::new(symbols.len());
@@ -138,8 +153,8 @@ impl Learner {
             *total = (total.0 + tally.0, total.1 + tally.1);
         }
         totals.retain(|&pair, total| self.is_worth_tracking(pair, total.0));
-        let empty = |(pair, (count, sites))| (pair, count, vec![0; sites].into());
-        let mut births: Vec<Birth> = totals.into_iter().map(empty).collect();
+        let empty = |(pair, (count, sites))| (pair, count, vec![0; sites]);
+        let mut births: Vec<_> = totals.into_iter().map(empty).collect();
 
         // Each shard fills its own part of every list.
         let mut parts: Vec<_> = tallies.iter().map(|_| Vec::new()).collect();
@@ -159,7 +174,9 @@ impl Learner {
                 }
             })
         })?;
-        births.into_iter().for_each(|birth| self.track(birth));
+        for (pair, count, sites) in births {
+            self.track((pair, count, Sites::Own(sites.into())));
+        }
         Ok(())
     }
 
@@ -194,7 +211,12 @@ impl Learner {
                 self.queue.push(entry);
                 break;
             }
-            let sites = self.pairs.remove(&pair).expect("it is tracked").sites;
+            let sites = match self.pairs.remove(&pair).expect("it is tracked").sites {
+                Sites::Own(sites) => sites,
+                Sites::Pooled { pool, start, len } => {
+                    self.changes[pool as usize].pool[start as usize..][..len as usize].into()
+                }
+            };
             let ([first, second], known) =
                 (pair.map(|own| self.symbols[own as usize]), tokens.len());
             let id = tokens.intern(&[tokens.get(first.id), tokens.get(second.id)].concat());
@@ -216,8 +238,10 @@ impl Learner {
             shard.merge(round, &self.symbols);
             Ok(())
         })?;
-        let spare = || self.spare_changes.lock().unwrap().pop().unwrap_or_default();
-        let mut changes = job.for_each(0..2 * round.len(), spare, |changes, task| {
+        let mut changes = std::mem::take(&mut self.changes);
+        let spares = Mutex::new(changes.iter_mut());
+        let spare = || spares.lock().unwrap().next().expect("there is one for each thread");
+        job.for_each(0..2 * round.len(), spare, |changes, task| {
             self.recount(round, task / 2, task % 2, changes);
             Ok(())
         })?;
@@ -225,14 +249,15 @@ impl Learner {
         for (pair, loss) in changes.iter_mut().flat_map(|own| own.losses.drain(..)) {
             self.pairs.entry(pair).and_modify(|own| *own.count.get_mut() -= loss);
         }
-        self.spare_changes.get_mut().unwrap().append(&mut changes);
+        self.changes = changes;
         Ok(())
     }
 
     /// Moves the weight of each neighbour on one side of a merge from its old pair to its new one.
     fn recount(&self, round: &[Merge], index: usize, side: usize, changes: &mut Changes) {
         const UNTRACKED: usize = usize::MAX;
-        let (Changes { tallies, distinct, births, losses }, merge) = (changes, &round[index]);
+        let (Changes { tallies, distinct, births, losses, pool_number, pool }, merge) =
+            (changes, &round[index]);
         let neighbours = || self.shards.iter().map(|shard| &shard.neighbours[side][index]);
         let beside = |symbol, own| if side == 0 { [symbol, own] } else { [own, symbol] };
         tallies.resize(self.symbols.len(), (0, 0));
@@ -255,18 +280,36 @@ impl Learner {
                 None if symbol >= round[0].merged => losses.push((old_pair(symbol), count)),
                 None => {}
             }
-            let pair = beside(symbol, merge.merged);
-            if self.is_worth_tracking(pair, count) {
-                tallies[symbol as usize].1 = lists.len();
-                lists.push((pair, count, Vec::with_capacity(sites)));
+            if self.is_worth_tracking(beside(symbol, merge.merged), count) {
+                lists.push((symbol, count, sites));
             }
         }
+        // Long lists go last, and leave the pool again.
+        let fits = u32::try_from(pool.len() + MOST_POOLED * lists.len()).is_ok();
+        let is_pooled = |sites: usize| fits && sites <= MOST_POOLED;
+        let mut kept = pool.len();
+        let mut end =
+            kept + lists.iter().map(|list| list.2).filter(|&sites| is_pooled(sites)).sum::<usize>();
+        for &(symbol, _, sites) in &lists {
+            let next = if is_pooled(sites) { &mut kept } else { &mut end };
+            tallies[symbol as usize].1 = std::mem::replace(next, *next + sites);
+        }
+        pool.resize(end, 0);
         neighbours().flatten().for_each(|&(neighbour, site)| {
-            if let Some(list) = lists.get_mut(tallies[neighbour.symbol() as usize].1) {
-                list.2.push(site);
+            let next = &mut tallies[neighbour.symbol() as usize].1;
+            if let Some(slot) = pool.get_mut(*next) {
+                (*slot, *next) = (site, *next + 1);
             }
         });
-        births.extend(lists.into_iter().map(|(pair, count, sites)| (pair, count, sites.into())));
+        births.extend(lists.into_iter().map(|(symbol, count, len)| {
+            let start = tallies[symbol as usize].1 - len;
+            let sites = match is_pooled(len) {
+                true => Sites::Pooled { pool: *pool_number, start: start as u32, len: len as u32 },
+                false => Sites::Own(pool[start..][..len].into()),
+            };
+            (beside(symbol, merge.merged), count, sites)
+        }));
+        pool.truncate(kept);
         distinct.drain(..).for_each(|symbol| tallies[symbol as usize] = (0, 0));
     }
 }

@@ -13,7 +13,7 @@ use super::model::alphabet::Spelling;
 use super::model::{self, Tables};
 use super::{Tokenizer, byte_level};
 use crate::runtime::input::Source;
-use crate::runtime::{Job, Lexicon, Result, WordCounts, ensure};
+use crate::runtime::{Job, Lexicon, Result, TotalCounts, ensure};
 use learn::Limits;
 
 const UNKNOWN_TOKEN: &str = "<unk>";
@@ -77,11 +77,11 @@ impl Trainer {
         })
     }
 
-    pub fn count(&self, source: Source, job: &Job) -> Result<WordCounts> {
+    pub fn count(&self, source: Source, job: &Job) -> Result<TotalCounts> {
         count::count(&self.base, source, self.options.max_distinct_words.unwrap_or(usize::MAX), job)
     }
 
-    pub fn learn(&self, counts: WordCounts, job: &Job) -> Result<Tokenizer> {
+    pub fn learn(&self, counts: TotalCounts, job: &Job) -> Result<Tokenizer> {
         ensure!(!counts.is_empty(), "the corpus is empty, so there is nothing to learn from");
         let (mut spec, mut tokens) = (self.base.spec.clone(), self.starting_tokens(&counts));
         let (wanted, starting) = (self.options.vocab_size, tokens.len());
@@ -112,7 +112,7 @@ impl Trainer {
     }
 
     /// The base's tokens, added ones included, then any missing symbols in order of code point.
-    fn starting_tokens(&self, counts: &WordCounts) -> Lexicon {
+    fn starting_tokens(&self, counts: &TotalCounts) -> Lexicon {
         let mut tokens = Lexicon::default();
         for id in 0..self.base.vocab_size() as u32 {
             match self.base.id_to_token(id) {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::bpe::model::Model;
 use crate::runtime::memory::prefetch;
-use crate::runtime::{Job, Ragged, Result, WordCounts, ensure};
+use crate::runtime::{Job, Ragged, Result, TotalCounts, ensure};
 
 const SYMBOL_BITS: u32 = 21;
 /// Between words, and inside merged tokens.
@@ -65,7 +65,7 @@ pub struct Shard {
     pub neighbours: [Ragged<Neighbour>; 2],
 }
 
-pub fn shards(counts: &WordCounts, model: &Model, job: &Job) -> Result<Vec<Shard>> {
+pub fn shards(counts: &TotalCounts, model: &Model, job: &Job) -> Result<Vec<Shard>> {
     const LEAST_WORDS: usize = 1000;
     let shares = job.threads().min(counts.len() / LEAST_WORDS).max(1);
     let mut shards = job.map(0..shares, |share| Ok(Shard::new(counts, (share, shares), model)))?;
@@ -81,7 +81,7 @@ pub fn shards(counts: &WordCounts, model: &Model, job: &Job) -> Result<Vec<Shard
 }
 
 impl Shard {
-    fn new(counts: &WordCounts, share: (usize, usize), model: &Model) -> Self {
+    fn new(counts: &TotalCounts, share: (usize, usize), model: &Model) -> Self {
         let separator = Slot(NONE);
         let mut slots = vec![separator];
         let mut enter = |pieces: &mut Ragged<u8>, counts: &mut Vec<u64>| {

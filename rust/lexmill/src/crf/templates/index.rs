@@ -40,29 +40,35 @@ fn probe(slots: &[[u64; 2]], key: u64, mut at: usize) -> Option<usize> {
 }
 
 impl Index {
-    pub fn new(templates: &Templates, attributes: &Lexicon, layout: &Layout) -> Self {
-        let parts = |name| {
+    /// An index with its values and no slots, and the key of each name, or `NO_KEY`.
+    pub fn keys<'a>(
+        templates: &Templates,
+        names: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> (Self, Vec<u64>) {
+        let parts = |name: &'a [u8]| {
             let (template, values) =
                 templates.template_of(name).filter(|(own, _)| own.is_plain())?;
             Some((template, values.split(|&byte| byte == SEPARATOR).take(template.terms.len())))
         };
         let (mut values, mut digits) = (Lexicon::default(), Vec::new());
-        for (_, own) in attributes.iter().filter_map(parts) {
+        for (_, own) in names.clone().filter_map(parts) {
             digits.extend(own.map(|value| values.intern(value)));
         }
-        let mut index = Self { values, slots: Buffer::default() };
-        let (mut entries, mut digits) = (Vec::with_capacity(attributes.len()), digits.into_iter());
-        for (attribute, name) in (0..).zip(attributes.iter()) {
-            let Some((template, own)) = parts(name) else { continue };
-
+        let (index, mut digits) = (Self { values, slots: Buffer::default() }, digits.into_iter());
+        let mut key = |name| {
+            let (template, own) = parts(name)?;
             let key = digits.by_ref().take(own.count()).fold(0, index.with_digit());
-            if index.covers(templates, template) {
-                entries.push([
-                    Self::with_template(key, templates, template),
-                    bytemuck::cast(layout.place(attribute)),
-                ]);
-            }
-        }
+            index.covers(templates, template).then(|| Self::with_template(key, templates, template))
+        };
+        let keys = names.map(|name| key(name).unwrap_or(NO_KEY)).collect();
+        (index, keys)
+    }
+
+    /// Fills the slots. There is a key for each of the layout's attributes.
+    pub fn with_places(self, keys: &[u64], layout: &Layout) -> Self {
+        let entry = |(attribute, &key)| [key, bytemuck::cast(layout.place(attribute))];
+        let entries: Vec<_> =
+            (0..).zip(keys).map(entry).filter(|entry| entry[0] != NO_KEY).collect();
         let mut slots = vec![[NO_KEY, 0]; 2 * entries.len() + 1];
         for batch in entries.chunks(64) {
             batch.iter().for_each(|entry| prefetch(&slots[home(entry[0], slots.len())]));
@@ -72,8 +78,7 @@ impl Index {
                 slots[at] = entry;
             }
         }
-        index.slots = slots.into_flattened().into();
-        index
+        Self { slots: slots.into_flattened().into(), ..self }
     }
 
     /// Whether the template is plain, and its keys fit in 64 bits.

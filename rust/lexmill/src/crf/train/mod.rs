@@ -195,7 +195,7 @@ impl Trainer {
             weights.iter().fold(true, |all, weight| all & weight.is_finite()),
             "training diverged; scale the features down, or raise c2"
         );
-        self.start.pruned(&weights)
+        self.start.pruned(&weights, job)
     }
 
     fn tag_development(&self, values: &[f32], job: &Job) -> Result<Option<Vec<u32>>> {
