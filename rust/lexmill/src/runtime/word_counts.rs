@@ -138,17 +138,17 @@ pub struct TotalCounts {
 impl TotalCounts {
     pub fn new(mut shards: Vec<WordCounts>, job: &Job) -> Result<Self> {
         /// A part stays within the CPU's cache.
-        const PART_WORDS: usize = 16_000;
+        const PART_WORDS: usize = 12_000;
         shards.retain(|shard| !shard.is_empty());
         let parts =
-            shards.iter().map(WordCounts::len).sum::<usize>().div_ceil(PART_WORDS).min(4096);
+            (shards.iter().map(|shard| shard.used).sum::<usize>() / PART_WORDS + 1).min(4096);
         if shards.len() <= 1 {
             return Ok(Self { parts: shards });
         }
         let dealt = job.map(&shards, |shard| Ok(shard.deal(parts)))?;
         let add_up = |part: usize| {
             let least = dealt.iter().map(|[short, _]| short[part].len()).max().unwrap_or(0);
-            let mut total = WordCounts::with_slots((2 * least + 4).next_power_of_two());
+            let mut total = WordCounts::with_slots((least * 4 / 3 + 4).next_power_of_two());
             let mut counter = total.counter();
             for (shard, [short, long]) in shards.iter().zip(&dealt) {
                 let slots: Vec<_> =

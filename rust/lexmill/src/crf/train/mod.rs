@@ -124,7 +124,7 @@ impl Trainer {
             || (),
             observe,
             |(observations, unit)| {
-                units.push((observations, tally.absorb(&unit)));
+                units.push((observations, tally.absorb(unit)));
                 Ok(())
             },
         )?;

@@ -23,11 +23,39 @@ impl Sums {
     }
 }
 
+/// An attribute and an outcome, with their sums.
+type Feature = ((u32, u32), Sums);
+
+/// The features that some attributes get.
+#[derive(Default)]
+struct Chosen {
+    /// The outcomes that each was seen with, in order, and their scales.
+    seen: Ragged<(u32, f32)>,
+    /// For one with a dense row, the scale of the other outcomes.
+    dense: Vec<Option<f32>>,
+}
+
+impl Chosen {
+    fn push(&mut self, row: &[(u32, Sums)], labels: usize, options: &Options) {
+        let (mut all, has_all) = (Sums::default(), options.all_possible_states);
+        row.iter().for_each(|entry| all.add(entry.1));
+        let magnitude = (all.square / all.size).max(1.0);
+        let scale = |own: f32| scale(own, all.square / labels as f32, magnitude, options);
+        let is_dense = is_state(row, labels) && (has_all == Some(true) || pays_dense(row, labels));
+        self.dense.push(is_dense.then(|| if has_all == Some(false) { 0.0 } else { scale(0.0) }));
+        self.seen.push_row(row.iter().map(|&(outcome, sums)| (outcome, scale(sums.square))));
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&[(u32, f32)], Option<f32>)> + Clone {
+        self.seen.rows().zip(self.dense.iter().copied())
+    }
+}
+
 pub struct Tally {
     labels: usize,
     attributes: Lexicon,
-    /// By attribute and outcome. One may be listed more than once.
-    features: Vec<((u32, u32), Sums)>,
+    /// A list from each unit, so a feature may be in many.
+    features: Vec<Vec<Feature>>,
     /// By outcome.
     transitions: HashMap<u32, Sums>,
 }
@@ -77,49 +105,49 @@ impl Tally {
                 }
             }
         }
-        tally.features.extend(features);
+        tally.features.push(features.into_iter().collect());
         Ok(tally)
     }
 
     /// Adds a unit's tally. Returns this tally's number for each of that one's attributes.
-    pub fn absorb(&mut self, unit: &Self) -> Vec<u32> {
+    pub fn absorb(&mut self, mut unit: Self) -> Vec<u32> {
         let ids = self.attributes.intern_all(unit.attributes.iter());
-        let renamed =
-            |&((name, outcome), sums): &((u32, u32), Sums)| ((ids[name as usize], outcome), sums);
-        self.features.extend(unit.features.iter().map(renamed));
+        unit.features.iter_mut().flatten().for_each(|((name, _), _)| *name = ids[*name as usize]);
+        self.features.append(&mut unit.features);
         for (&pair, &sums) in &unit.transitions {
             self.transitions.entry(pair).or_default().add(sums);
         }
         ids
     }
 
-    /// Each attribute's features that are frequent enough, in order of outcome.
-    fn merged(&mut self, min_freq: f32, job: &Job) -> Result<Ragged<(u32, Sums)>> {
-        const SHARE: usize = 1 << 14;
-        let features = std::mem::take(&mut self.features);
-        let entries =
-            features.iter().map(|&((name, outcome), sums)| (name as usize, (outcome, sums)));
-        let listed = Ragged::grouped(self.attributes.len(), entries);
-        drop(features);
-        let merge_rows = |first: usize| {
-            let (mut merged, mut row) = (Ragged::default(), Vec::new());
-            for attribute in first..listed.len().min(first + SHARE) {
-                listed[attribute].clone_into(&mut row);
-                row.sort_by_key(|entry| entry.0);
-                let totals = row.chunk_by(|a, b| a.0 == b.0).map(|same| {
+    /// Each attribute's features that are frequent enough, for a share of the attributes at a time.
+    fn choose(&mut self, options: &Options, job: &Job) -> Result<Vec<Chosen>> {
+        const SHARE: usize = 1 << 13;
+        let (attributes, labels) = (self.attributes.len(), self.labels);
+        let shares = attributes.div_ceil(SHARE);
+        let units = job.map(std::mem::take(&mut self.features), |unit| {
+            Ok(Ragged::grouped(shares, unit.iter().map(|&own| (own.0.0 as usize / SHARE, own))))
+        })?;
+        job.map(0..shares, |share| {
+            let entries = units.iter().flat_map(|unit| &unit[share]);
+            let entries =
+                entries.map(|&((name, outcome), sums)| (name as usize % SHARE, (outcome, sums)));
+            let mut listed = Ragged::grouped(SHARE.min(attributes - share * SHARE), entries);
+            let (mut chosen, mut row) = (Chosen::default(), Vec::new());
+            for ends in listed.offsets.windows(2) {
+                let own = &mut listed.values[ends[0]..ends[1]];
+                own.sort_by_key(|entry| entry.0);
+                let totals = own.chunk_by(|a, b| a.0 == b.0).map(|same| {
                     let mut total = Sums::default();
                     same.iter().for_each(|entry| total.add(entry.1));
                     (same[0].0, total)
                 });
-                merged.push_row(totals.filter(|entry| entry.1.size >= min_freq));
+                row.clear();
+                row.extend(totals.filter(|entry| entry.1.size >= options.min_freq));
+                chosen.push(&row, labels, options);
             }
-            Ok(merged)
-        };
-        let mut merged = Ragged::default();
-        for share in job.map((0..listed.len()).step_by(SHARE), merge_rows)? {
-            merged.append(&share);
-        }
-        Ok(merged)
+            Ok(chosen)
+        })
     }
 
     /// The model to start from, and the scale of each of its slots.
@@ -131,28 +159,21 @@ impl Tally {
         job: &Job,
     ) -> Result<(Tagger, Aligned<f32>)> {
         let (labels, inherited) = (self.labels, self.inherit(base, options.min_freq));
-        let rows = self.merged(options.min_freq, job)?;
-        let has_all = options.all_possible_states;
-        let outcomes = |row| {
-            let is_dense =
-                is_state(row, labels) && (has_all == Some(true) || pays_dense(row, labels));
-            (!is_dense).then(|| row.iter().map(|entry: &(u32, Sums)| entry.0))
-        };
-        let layout = Layout::new(labels, rows.rows().map(outcomes))?;
+        let chosen = self.choose(options, job)?;
+        let rows = chosen.iter().flat_map(Chosen::rows);
+        let outcomes = rows
+            .clone()
+            .map(|(seen, dense)| dense.is_none().then(|| seen.iter().map(|entry| entry.0)));
+        let layout = Layout::new(labels, outcomes)?;
 
         let mut scales = Aligned::try_zeroed(layout.size)?;
-        for (attribute, row) in (0..).zip(rows.rows()) {
-            let mut all = Sums::default();
-            row.iter().for_each(|entry| all.add(entry.1));
-            let magnitude = (all.square / all.size).max(1.0);
-            let scale = |own: f32| scale(own, all.square / labels as f32, magnitude, options);
-            if has_all != Some(false) && outcomes(row).is_none() {
-                let unseen = scale(0.0);
-                layout.slots(attribute).for_each(|(_, slot)| scales[slot] = unseen);
+        for (attribute, (seen, dense)) in (0..).zip(rows) {
+            let own = &mut scales[layout.place(attribute)[0] as usize..];
+            if let Some(unseen) = dense {
+                own[..labels].fill(unseen);
             }
-            for &(outcome, sums) in row {
-                scales[layout.slot(attribute, outcome).expect("laid out above")] =
-                    scale(sums.square);
+            for (index, &(outcome, scale)) in seen.iter().enumerate() {
+                own[if dense.is_some() { outcome as usize } else { index }] = scale;
             }
         }
         let learns = !matches!(&extractor, Extractor::Templates(own) if !own.has_transitions);
@@ -182,15 +203,17 @@ impl Tally {
     /// Adds the features of `base`. Returns the attribute, if any, outcome and weight of each.
     fn inherit(&mut self, base: Option<&Tagger>, size: f32) -> Vec<(Option<u32>, u32, f32)> {
         let (Some(base), labels) = (base, self.labels) else { return Vec::new() };
-        let (mut weights, sums) = (Vec::new(), Sums { size, square: 0.0 });
+        let (mut weights, mut features, sums) =
+            (Vec::new(), Vec::new(), Sums { size, square: 0.0 });
         for (old, name) in (0..).zip(base.attributes.iter()) {
             let attribute = self.attributes.intern(name);
             for feature in base.features(old) {
                 let pair = feature.previous.map(|from| pair_outcome(labels, from, feature.label));
-                self.features.push(((attribute, pair.unwrap_or(feature.label)), sums));
+                features.push(((attribute, pair.unwrap_or(feature.label)), sums));
                 weights.push((Some(attribute), pair.unwrap_or(feature.label), feature.weight));
             }
         }
+        self.features.push(features);
         for (cell, weight) in (0..).zip(base.transitions()).filter(|entry| entry.1 != 0.0) {
             let old_labels = base.labels() as u32;
             let pair = pair_outcome(labels, cell / old_labels, cell % old_labels);
