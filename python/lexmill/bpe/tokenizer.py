@@ -90,13 +90,13 @@ class Tokenizer(Encoder):
     def save(self, path: Path) -> None:
         """Writes Hugging Face's format to a .json path, and lexmill's mapped one to any other."""
         if _sources.content_suffix(path) == ".json":
-            _native.save_text(path, self._to_json())
+            _native.save_text(path, self.to_str(pretty=True))
         else:
             self._save(path)
 
-    def to_str(self) -> str:
+    def to_str(self, pretty: bool = False) -> str:
         """The content of a tokenizer.json."""
-        return self._to_json()
+        return self._to_json(pretty)
 
     def save_tiktoken(self, path: Path) -> dict[str, Any]:
         """Writes a rank file. Returns the `pattern` and `special_tokens` that go with it."""

@@ -163,7 +163,7 @@ class VectorTable:
             splitting = _native.Splitting(lowercase, split == "words", None)
             words, members = read_distinct(sentences, splitting, job)
             vectors, found = self._lookup(words, job)
-            members = members.select(found[members.ids])
+            members = members if found.all() else members.select(found[members.ids])
             vectors = unit(vectors) if pre_normalize else vectors
             return mean_rows(members, vectors, members.lengths, job)
 

@@ -40,12 +40,13 @@ class _Worker:
         self._agreed = [self._trainer.copy_matrix(which) for which in (INPUT, OUTPUT)]
 
     def train(self, news: list[Rows], epoch: int, part: tuple[float, float]) -> tuple[Any, ...]:
-        """Takes the agreed rows, trains a round, and returns its loss and its changes."""
+        """Takes the agreed rows, trains a round, and returns its loss, rate and changes."""
         for which, (rows, values) in enumerate(news):
             self._agreed[which][rows] = values
             self._trainer.set_rows(which, rows, values)
         loss = self._trainer.train(epoch, part, self._job)
-        return *loss, [self._trainer.changed_rows(*own) for own in enumerate(self._agreed)]
+        changes = [self._trainer.changed_rows(*own) for own in enumerate(self._agreed)]
+        return *loss, self._trainer.rate(epoch + sum(part) / 2), changes
 
 
 class _Rounds:
@@ -60,7 +61,7 @@ class _Rounds:
         combiner: Combiner,
         job: Job,
     ) -> None:
-        self._cluster, self._rounds, self._model = cluster, rounds, model
+        self._cluster, self._rounds = cluster, rounds
         start = model._trainer(model._read((), job), vocabulary, job)
         self._shares, self._matrices = start.row_shares(), start.finish()
         bounds = np.cumsum(self._shares[: len(self._matrices[OUTPUT])], dtype=np.float64)
@@ -74,15 +75,14 @@ class _Rounds:
         for done in range(self._rounds):
             job.report(f"epoch {epoch + 1}", "rounds", done, self._rounds)
             own = (done / self._rounds, (done + 1) / self._rounds)
-            moved, before = len(self._cluster.actors) * _size(self._news), predictions
-            for own_loss, count, changes in self._cluster.call("train", self._news, epoch, own):
-                loss, predictions = loss + own_loss, predictions + count
+            moved, dose = len(self._cluster.actors) * _size(self._news), 0.0
+            results = self._cluster.call("train", self._news, epoch, own)
+            for own_loss, count, rate, changes in results:
+                loss, predictions, dose = loss + own_loss, predictions + count, dose + rate * count
                 moved += _size(changes)
                 for total, rows in zip(self._totals, changes, strict=True):
                     total.add(*rows)
-            ends = (self._model._first_alpha(), self._model.min_alpha)
-            rate = np.interp(epoch + sum(own) / 2, (0, self._model.epochs), ends)
-            self._combine(float(rate) * (predictions - before))
+            self._combine(dose)
             self.traffic.append(moved)
         return loss, predictions
 

@@ -253,6 +253,11 @@ impl EmbeddingTrainer {
     }
 
     /// For each input row, the share of all predictions that move it.
+    fn rate(&self, epochs: f64) -> Result<f64> {
+        let Some(Method::Sampled(trainer)) = &self.0 else { return Err(used_up()) };
+        Ok(trainer.options.rate(epochs))
+    }
+
     fn row_shares<'py>(&self, py: Python<'py>) -> Result<Vector<'py, f32>> {
         let Some(Method::Sampled(trainer)) = &self.0 else { return Err(used_up()) };
         Ok(numpy::IntoPyArray::into_pyarray(trainer.row_shares(), py))

@@ -127,7 +127,7 @@ impl Tokenizer {
 
     /// The id of a token as the vocabulary spells it, or None.
     fn token_to_id(&self, token: &str) -> Option<u32> {
-        self.engine().token_to_id(token)
+        self.0.lock().unwrap().token_to_id(token)
     }
 
     /// The token as the vocabulary spells it, or None.
@@ -186,8 +186,8 @@ impl Tokenizer {
         PyBytes::new(py, &self.engine().to_model_file().to_bytes())
     }
 
-    fn _to_json(&self) -> String {
-        self.engine().to_json()
+    fn _to_json(&self, pretty: bool) -> String {
+        self.engine().to_json(pretty)
     }
 
     fn _to_tiktoken(&self) -> Result<(String, String)> {

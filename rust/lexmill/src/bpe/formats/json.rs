@@ -119,7 +119,7 @@ impl Tokenizer {
         Self::imported(spec, tables)
     }
 
-    pub fn to_json(&self) -> String {
+    pub fn to_json(&self, pretty: bool) -> String {
         let Spec {
             truncation,
             padding,
@@ -132,18 +132,20 @@ impl Tokenizer {
             ..
         } = self.spec.clone();
         let tokens = &self.model.tables.tokens;
-        let listed = (0..tokens.len() as u32).filter(|&id| tokens.has(id));
-        let mut vocab: Vec<_> = listed.map(|id| (tokens.text(id), id)).collect();
+        let texts: Vec<_> = tokens.texts().map(Option::unwrap_or_default).collect();
+        let mut vocab: Vec<_> =
+            texts.iter().copied().zip(0..).filter(|&(_, id)| tokens.has(id)).collect();
         // Readers number the other added tokens themselves, so where there are gaps they are listed.
-        let unlisted = || added_tokens.iter().filter(|token| !tokens.has(token.id));
+        let unlisted = || self.spec.added_tokens.iter().filter(|token| !tokens.has(token.id));
         if !unlisted().zip(vocab.len() as u32..).all(|(token, id)| token.id == id) {
-            vocab.extend(unlisted().map(|token| (token.content.clone().into(), token.id)));
+            vocab.extend(unlisted().map(|token| (token.content.as_str(), token.id)));
         }
+        let halves = |&[left, right, _]: &[u32; 3]| [left, right].map(|id| texts[id as usize]);
         let model = ModelEntry {
             kind: Some("BPE".into()),
             options,
             vocab: InOrder(vocab),
-            merges: Some(self.merges().collect::<Vec<_>>()),
+            merges: Some(self.model.tables.merges().iter().map(halves).collect::<Vec<_>>()),
         };
         let file = File {
             version: "1.0".into(),
@@ -156,7 +158,8 @@ impl Tokenizer {
             decoder,
             model,
         };
-        serde_json::to_string_pretty(&file).expect("plain data")
+        let write = if pretty { serde_json::to_string_pretty } else { serde_json::to_string };
+        write(&file).expect("plain data")
     }
 }
 

@@ -47,6 +47,12 @@ pub fn scan<S: Simd>(simd: S, family: &Family, padded: &str, end: usize, bounds:
     let classes = Classes::get();
     let mut at = bounds.end();
     while at < end && !bounds.is_full() {
+        // Masks that are built a byte at a time cost more than they save.
+        if simd.level().is_fallback() {
+            at = scalar::piece_end(family, classes, &padded[..end], at);
+            bounds.push(at);
+            continue;
+        }
         let rest = &padded.as_bytes()[at..];
         let masks = Masks::new(simd, family.style, classes, rest, end - at);
         let mut starts = masks.piece_starts(family, &rest[..end - at]) & !1;

@@ -61,8 +61,15 @@ pub struct Options {
     pub seed: u64,
 }
 
+impl Options {
+    /// The learning rate after this many epochs.
+    pub fn rate(&self, epochs: f64) -> f64 {
+        self.alpha + (self.min_alpha - self.alpha) * (epochs / self.epochs as f64).min(1.0)
+    }
+}
+
 pub struct Trainer {
-    options: Options,
+    pub options: Options,
     corpus: Corpus,
     /// For each word, the input rows whose mean stands for it.
     subwords: Option<Ragged<u32>>,
@@ -162,10 +169,8 @@ impl Trainer {
             let rng = seeded_rng(options.seed, (epoch * blocks + block) as u64);
             let mut discard = Matrix::zeros(1, columns)?;
             let mut predictor = Predictor::new(task, output, discard.share().row(0), rng, job);
-            let done = (epoch * total + starts[block] + ids.len() / 2) as f64
-                / (options.epochs * total) as f64;
-            predictor.rate =
-                (options.alpha + (options.min_alpha - options.alpha) * done.min(1.0)) as f32;
+            let done = (starts[block] + ids.len() / 2) as f64 / total as f64;
+            predictor.rate = options.rate(epoch as f64 + done) as f32;
             text.prepare(&ids, keep, options, &mut predictor.rng);
             let reach = text.reach();
             let mut scratch =
