@@ -73,10 +73,11 @@ def row(case: Case, results: dict[str, dict[str, Any]]) -> str:
     peers = {name: result for name, result in results.items() if name != "lexmill"}
     name = min(peers, key=lambda name: peers[name]["seconds"], default="")
     pair = [result for result in (own, peers.get(name)) if result]
-    verdict = ""
+    verdict, outcome = "", " / ".join(dict.fromkeys(result["quality"] for result in pair))
     if own and peers:
         value = peers[name]["seconds"] / own["seconds"]
         verdict = f"**{ratio(value)}**" + (" (short)" if value < (case.target or 0) else "")
+        outcome = case.remark(value) if case.remark else outcome
     lightest = min((peer["megabytes"] for peer in peers.values()), default=None)
     cells = [
         case.name,
@@ -85,7 +86,7 @@ def row(case: Case, results: dict[str, dict[str, Any]]) -> str:
         verdict,
         f"{case.target:g}x" if case.target else "",
         " / ".join(f"{size:.0f}" for size in (own and own["megabytes"], lightest) if size),
-        " / ".join(dict.fromkeys(result["quality"] for result in pair)),
+        outcome,
     ]
     return f"| {' | '.join(cells)} |"
 

@@ -1,12 +1,22 @@
 """Each engine on two threads, beside itself on one."""
 
 import functools
+import math
 from collections.abc import Iterator
 
 import embedding
 import tagging
 import tokenizing
 from harness import Case, Trial, texts, unjudged
+
+JOBS = [
+    "BPE training",
+    "BPE training, 2.2 GB",
+    "encode_batch",
+    "skip-gram",
+    "CRF training, chunk",
+    "CRF training, pos",
+]
 
 
 def prepare() -> None:
@@ -25,18 +35,19 @@ def trial(job: str, threads: int) -> Trial:
         return lambda: tok.encode_batch(data, threads=threads), unjudged
     if job == "skip-gram":
         return lambda: Word2Vec(threads=threads).fit(embedding.WORDS), unjudged
-    model = CRF(templates="chunk", max_iterations=100, threads=threads)
-    sentences, labels = tagging.read("chunk", "train")
+    corpus = job.split()[-1]
+    model = CRF(templates=corpus, max_iterations=100, threads=threads)
+    sentences, labels = tagging.read(corpus, "train")
     return lambda: model.fit(sentences, labels), unjudged
 
 
+def amdahl(speed_up: float) -> str:
+    serial = max(2 / speed_up - 1, 0)
+    return f"{serial:.0%} serial; {math.floor(1 / (serial + (1 - serial) / 32))}x predicted"
+
+
 def cases() -> Iterator[Case]:
-    for job in (
-        "BPE training",
-        "BPE training, 2.2 GB",
-        "encode_batch",
-        "skip-gram",
-        "CRF training",
-    ):
-        contenders = {"lexmill": 2, "one thread": 1}
-        yield Case(job, {n: functools.partial(trial, job, t) for n, t in contenders.items()}, 1.8)
+    for job in JOBS:
+        threads = {"lexmill": 2, "one thread": 1}
+        contenders = {name: functools.partial(trial, job, own) for name, own in threads.items()}
+        yield Case(job, contenders, 1.8, remark=amdahl)

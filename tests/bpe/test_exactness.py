@@ -71,10 +71,26 @@ def test_long_runs(name):
     assert_same(name, [unit * size for unit in ("a", "^", " ", "\n", "中", "ab")] + noise, False)
 
 
+def test_a_pattern_that_backtracks_is_exact_on_long_runs_or_refuses_them():
+    assert_same("look-behind", [unit * 40_000 for unit in "^ \n"] + ["ab" * 500], False)
+    with pytest.raises(ValueError, match="backtracks too much"):
+        pipelines.both("look-behind")[0].encode("a" * 40_000)
+
+
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "llama2"])
 def test_pieces_around_the_lengths_of_the_caches_keys(name):
     runs = [unit * size for unit in ("\0", "e", "é", "的", " ") for size in range(1, 36)]
     assert_same(name, [*runs, " ".join(runs), "\n".join(runs[::-1]), *runs], False)
+
+
+def test_one_thread_keeps_the_frequent_long_pieces_of_two_models_apart():
+    rng = random.Random(0)
+    pieces = [f"\n{unit * size}" for unit in " =é" for size in (7, 15, 16, 29, 30, 31, 32)]
+    texts = ["x".join(rng.choices(pieces, k=50)) for _ in range(20)]
+    for name in ["gpt2", "llama3", "llama2"] * 2:
+        own, reference = pipelines.both(name)
+        for text in texts:
+            assert own.encode(text).tolist() == reference.encode(text).ids
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "gpt-oss", "deepseek", "llama2", "clip"])

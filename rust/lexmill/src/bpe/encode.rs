@@ -62,7 +62,7 @@ impl Scratch {
     /// Inlined, its stack frame would be probed on every call.
     #[cold]
     #[inline(never)]
-    fn new() -> Box<Self> {
+    fn allocate() -> Box<Self> {
         Box::default()
     }
 }
@@ -90,7 +90,7 @@ impl<'a> Encoder<'a> {
         let start = |Dropout { probability, seed }| Dropper::new(probability, seed, stream as u64);
         let dropout =
             options.dropout.filter(|dropout| dropout.probability != 0.0).map(start).transpose()?;
-        let scratch = SCRATCH.take().unwrap_or_else(Scratch::new);
+        let scratch = SCRATCH.take().unwrap_or_else(Scratch::allocate);
         Ok(Self { tokenizer, options, dropout, scratch, out: Encoded::default() })
     }
 

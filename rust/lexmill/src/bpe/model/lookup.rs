@@ -18,7 +18,7 @@ use crate::runtime::Ragged;
 use crate::runtime::simd::dispatch;
 
 /// More deferred pieces overlap more of their cache misses, until they outgrow the CPU's caches.
-const ENOUGH_DEFERRED: usize = 256;
+const ENOUGH_DEFERRED: usize = 512;
 
 const UNANSWERED: usize = usize::MAX;
 
