@@ -81,8 +81,13 @@ impl<'a> Row<'a> {
     /// second exchange with the core that wrote it last.
     #[inline(always)]
     pub fn prefetch(self) {
-        for line in 0..self.len() / MAX_LANES {
-            prefetch_to_write(self.0.as_ptr().wrapping_add(line * MAX_LANES));
+        self.prefetch_part(0, self.len());
+    }
+
+    #[inline(always)]
+    pub fn prefetch_part(self, start: usize, len: usize) {
+        for line in 0..len.div_ceil(MAX_LANES) {
+            prefetch_to_write(self.0.as_ptr().wrapping_add(start + line * MAX_LANES));
         }
     }
 
@@ -106,6 +111,7 @@ pub struct Matrix {
 #[derive(Clone, Copy)]
 pub struct SharedMatrix<'a> {
     values: Row<'a>,
+    pub columns: usize,
     stride: usize,
 }
 
@@ -152,7 +158,11 @@ impl Matrix {
     }
 
     pub(super) fn share(&mut self) -> SharedMatrix<'_> {
-        SharedMatrix { values: Row::new(&mut self.values), stride: self.stride }
+        SharedMatrix {
+            values: Row::new(&mut self.values),
+            columns: self.columns,
+            stride: self.stride,
+        }
     }
 
     /// Draws the first `columns` of every row from (-`bound`, `bound`), whatever the threads.

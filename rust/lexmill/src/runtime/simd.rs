@@ -91,6 +91,18 @@ macro_rules! dispatch {
 }
 pub(crate) use dispatch;
 
+/// The number of vector registers, which bounds how many sums a kernel can keep in them.
+#[inline(always)]
+pub const fn registers<S: Simd>() -> usize {
+    if S::f32s::LEN == MAX_LANES || cfg!(target_arch = "aarch64") { 32 } else { 16 }
+}
+
+/// Whether `compress` is one instruction. Elsewhere it takes about a hundred.
+#[inline(always)]
+pub const fn has_compress<S: Simd>() -> bool {
+    S::f32s::LEN == MAX_LANES
+}
+
 /// The vector that starts at `values[at]`.
 #[inline(always)]
 pub fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {

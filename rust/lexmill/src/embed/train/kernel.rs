@@ -4,9 +4,10 @@
 //! update is X += GY and Y += GᵀX. All three products run in registers, straight on the rows.
 
 use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
 
 use crate::embed::hogwild::Row;
-use crate::runtime::simd::{MAX_LANES, exp, ln_1p, load, store, vectors};
+use crate::runtime::simd::{MAX_LANES, exp, ln_1p, load, registers, store, vectors};
 
 /// Output rows in a step.
 pub const TILE: usize = 4;
@@ -17,31 +18,66 @@ pub const MAX_INPUTS: usize = 16;
 pub type Grid = [[f32; TILE]; MAX_INPUTS];
 
 /// Fills the grid's first rows with dot products. It may fill up to three rows more.
-#[inline(always)]
+#[inline(never)]
+#[simd]
 pub fn score<S: Simd>(simd: S, inputs: &[Row], outputs: &[Row; TILE], scores: &mut Grid) {
-    let (lanes, width) = (S::f32s::LEN, outputs[0].len());
-    let outputs = outputs.map(|row| row.part(0, width));
-    // As many sums as a vector has lanes, so that one transposing reduction finishes them all.
-    for (index, group) in inputs.chunks(lanes / TILE).enumerate() {
-        let rows: [Row; MAX_LANES / TILE] =
+    // Enough sums to hide the latency of a product, and few enough to stay in registers.
+    match registers::<S>() {
+        32 => score_rows::<S, 4>(simd, inputs, outputs, scores),
+        _ => score_rows::<S, 2>(simd, inputs, outputs, scores),
+    }
+}
+
+#[inline(always)]
+fn score_rows<S: Simd, const N: usize>(
+    simd: S,
+    inputs: &[Row],
+    outputs: &[Row; TILE],
+    scores: &mut Grid,
+) {
+    let width = outputs[0].len();
+    let outputs: [Row; TILE] = std::array::from_fn(|row| outputs[row].part(0, width));
+    for (group, scores) in inputs.chunks(N).zip(scores.as_chunks_mut::<N>().0) {
+        let rows: [Row; N] =
             std::array::from_fn(|row| group[row.min(group.len() - 1)].part(0, width));
-        let mut sums = [S::f32s::splat(simd, 0.0); MAX_LANES];
+        let mut sums = [[S::f32s::splat(simd, 0.0); TILE]; N];
         for at in vectors::<S>(width) {
-            for row in 0..lanes / TILE {
+            for row in 0..N {
                 let input = rows[row].load(simd, at);
-                for (sum, output) in sums[row * TILE..].iter_mut().zip(outputs) {
-                    *sum = input.mul_add(output.load(simd, at), *sum);
+                for output in 0..TILE {
+                    sums[row][output] =
+                        input.mul_add(outputs[output].load(simd, at), sums[row][output]);
                 }
             }
         }
-        for halves in [8, 4, 2, 1] {
-            for sum in 0..if halves < lanes { halves } else { 0 } {
-                let (even, odd) = sums[2 * sum].deinterleave(sums[2 * sum + 1]);
-                sums[sum] = even + odd;
-            }
+        for at in vectors::<S>(N * TILE) {
+            store::<S>(totals(simd, &sums[at / TILE..]), scores.as_flattened_mut(), at);
         }
-        store::<S>(sums[0], scores.as_flattened_mut(), index * lanes);
     }
+}
+
+/// The total of each vector in the first rows, a row to each block of four lanes.
+#[inline(always)]
+fn totals<S: Simd>(simd: S, rows: &[[S::f32s; TILE]]) -> S::f32s {
+    let mut sums = [S::f32s::splat(simd, 0.0); MAX_LANES / TILE];
+    for (sum, &[a, b, c, d]) in sums.iter_mut().zip(&rows[..S::f32s::LEN / TILE]) {
+        *sum = fold::<S, 2>(simd, fold::<S, 1>(simd, a, b), fold::<S, 1>(simd, c, d));
+    }
+    let [a, b, c, d] = sums;
+    match S::f32s::LEN / TILE {
+        1 => a,
+        2 => fold::<S, 4>(simd, a, b),
+        _ => fold::<S, 8>(simd, fold::<S, 4>(simd, a, b), fold::<S, 4>(simd, c, d)),
+    }
+}
+
+/// Adds lanes `i` and `i ^ BIT`: those of `a` in the lower of the two, and of `b` in the higher.
+/// That takes one shuffle, where `deinterleave` takes four on AVX2.
+#[inline(always)]
+fn fold<S: Simd, const BIT: usize>(simd: S, a: S::f32s, b: S::f32s) -> S::f32s {
+    let is_lower = S::u32s::from_fn(simd, |lane| (lane & BIT) as u32).simd_eq(0);
+    let partners = S::u8s::from_fn(simd, |byte| (byte ^ (4 * BIT)) as u8);
+    is_lower.select(a, b) + is_lower.select(b, a).swizzle_dyn(partners)
 }
 
 /// What the logistic objectives need to know about four outputs.
@@ -80,19 +116,34 @@ pub fn logistic<S: Simd>(
     loss
 }
 
-/// The outputs' changes go to `sinks`, which are usually the outputs themselves. Rows are added
-/// to, never overwritten, so a row that appears twice gets both updates.
-#[inline(always)]
-pub fn update<S: Simd>(simd: S, inputs: &[Row], [outputs, sinks]: [&[Row; TILE]; 2], steps: &Grid) {
-    let (lanes, width) = (S::f32s::LEN, outputs[0].len());
+/// The rows that an update touches beside its inputs.
+pub struct Tile<'a> {
+    pub outputs: [Row<'a>; TILE],
+    /// Take the outputs' changes, and are usually the outputs themselves.
+    pub sinks: [Row<'a>; TILE],
+    /// Those of a later step. They are fetched line by line, so that memory keeps pace unnoticed.
+    pub upcoming: [Row<'a>; TILE],
+}
+
+impl<'a> From<[Row<'a>; TILE]> for Tile<'a> {
+    fn from(outputs: [Row<'a>; TILE]) -> Self {
+        Self { outputs, sinks: outputs, upcoming: outputs }
+    }
+}
+
+/// Rows are added to, never overwritten, so a row that appears twice gets both updates.
+#[inline(never)]
+#[simd]
+pub fn update<S: Simd>(simd: S, inputs: &[Row], tile: &Tile, steps: &Grid) {
+    let (lanes, width) = (S::f32s::LEN, tile.outputs[0].len());
     let mut at = 0;
-    // Two vectors at a time need 20 registers, which AVX-512 has.
-    while lanes == MAX_LANES && at + 2 * lanes <= width {
-        update_columns::<S, 2>(simd, inputs, [outputs, sinks], steps, at);
+    // Two vectors at a time need 20 registers.
+    while registers::<S>() >= 20 && at + 2 * lanes <= width {
+        update_columns::<S, 2>(simd, inputs, tile, steps, at);
         at += 2 * lanes;
     }
     while at < width {
-        update_columns::<S, 1>(simd, inputs, [outputs, sinks], steps, at);
+        update_columns::<S, 1>(simd, inputs, tile, steps, at);
         at += lanes;
     }
 }
@@ -101,11 +152,14 @@ pub fn update<S: Simd>(simd: S, inputs: &[Row], [outputs, sinks]: [&[Row; TILE];
 fn update_columns<S: Simd, const N: usize>(
     simd: S,
     inputs: &[Row],
-    [outputs, sinks]: [&[Row; TILE]; 2],
+    Tile { outputs, sinks, upcoming }: &Tile,
     steps: &Grid,
     at: usize,
 ) {
     let lanes = S::f32s::LEN;
+    if at.is_multiple_of(MAX_LANES) {
+        upcoming.iter().for_each(|row| row.prefetch_part(at, N * lanes));
+    }
     let mut changes = [[S::f32s::splat(simd, 0.0); N]; TILE];
     let mut old = changes;
     for (vectors, output) in old.iter_mut().zip(outputs) {
@@ -149,7 +203,7 @@ mod tests {
         let ((outputs, inputs), mut grid) = (rows.split_first_chunk().unwrap(), Grid::default());
         score(simd, inputs, outputs, &mut grid);
         let loss = logistic(simd, inputs.len(), &mut grid, weights, LABELS, RATE as f32);
-        update(simd, inputs, [outputs; 2], &grid);
+        update(simd, inputs, &Tile::from(*outputs), &grid);
         loss.reduce_sum()
     }
 

@@ -5,12 +5,14 @@
 //! accuracy. A group therefore draws more words than `negative`, and weighs each by less: the
 //! expected gradient is the usual one.
 
+use std::iter::once;
+
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use rand::Rng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::kernel::{self, Grid, Labels, MAX_INPUTS, TILE};
+use super::kernel::{self, Grid, Labels, MAX_INPUTS, TILE, Tile};
 use super::sampling::Noise;
 use super::{Architecture, Objective, Options};
 use crate::embed::hogwild::{Row, SharedMatrix};
@@ -177,39 +179,36 @@ impl<'a> Predictor<'a> {
         let (noise, next_noise) = self.noise_words[self.noise_used..].split_at(drawn);
         self.noise_used += drawn;
         // A short last group is filled with word 0, which no input predicts.
-        let word = |output: usize, targets: &[u32], noise: &[u32]| match output.checked_sub(GROUP) {
-            Some(index) => noise[index] as usize,
-            None => *targets.get(output).unwrap_or(&0) as usize,
-        };
+        let [targets, upcoming]: [[u32; TILE]; 2] = [targets, upcoming]
+            .map(|words| std::array::from_fn(|lane| *words.get(lane).unwrap_or(&0)));
+        let words = once(&targets).chain(noise.as_chunks().0);
+        let next_words = once(&upcoming).chain(next_noise.as_chunks().0);
 
+        let Self { task, output, discard, .. } = *self;
+        let width = output.columns.next_multiple_of(S::f32s::LEN);
+        let row = |word: u32| output.row(word as usize).part(0, width);
         let (mut scores, mut loss) = (Grid::default(), S::f32s::splat(simd, 0.0));
-        for (tile, weight_rows) in self.task.weights.iter().enumerate() {
-            let outputs: [usize; TILE] = std::array::from_fn(|lane| tile * TILE + lane);
-            let words = outputs.map(|output| word(output, targets, noise));
-            let labels = Labels {
-                signs: outputs.map(|output| if output < GROUP { 1.0 } else { -1.0 }),
-                offsets: words.map(|word| *self.task.offsets.get(word).unwrap_or(&0.0)),
-            };
-            let weights = predicts.map(|targets| weight_rows[usize::from(targets) % (1 << GROUP)]);
-            let rows = words.map(|word| self.output.row(word));
-            let fetch = |lane: usize| {
+        let mut sign = 1.0;
+        for ((words, next_words), weight_rows) in words.zip(next_words).zip(&task.weights) {
+            let rows: [Row; TILE] = std::array::from_fn(|lane| row(words[lane]));
+            let mut tile = Tile::from(rows);
+            let mut labels = Labels { signs: [sign; TILE], offsets: [0.0; TILE] };
+            for lane in 0..TILE {
+                let (word, next) = (words[lane] as usize, next_words[lane]);
+                labels.offsets[lane] = *task.offsets.get(word).unwrap_or(&0.0);
+                if task.write_odds.get(word).is_some_and(|&odds| odds < self.rng.next_u32()) {
+                    tile.sinks[lane] = discard;
+                }
                 // The other threads keep their copies of a row that is seldom written.
-                let word = word(outputs[lane], upcoming, next_noise);
-                if self.task.write_odds.get(word).is_none_or(|&odds| odds == u32::MAX) {
-                    self.output.row(word).prefetch();
-                }
-            };
-            (0..TILE / 2).for_each(fetch);
-            kernel::score(simd, inputs, &rows, &mut scores);
-            loss += kernel::logistic(simd, inputs.len(), &mut scores, &weights, labels, self.rate);
-            (TILE / 2..TILE).for_each(fetch);
-            let mut sinks = rows;
-            for (sink, word) in sinks.iter_mut().zip(words) {
-                if self.task.write_odds.get(word).is_some_and(|&odds| odds < self.rng.next_u32()) {
-                    *sink = self.discard;
-                }
+                let is_written =
+                    task.write_odds.get(next as usize).is_none_or(|&odds| odds == u32::MAX);
+                tile.upcoming[lane] = if is_written { row(next) } else { discard };
             }
-            kernel::update(simd, inputs, [&rows, &sinks], &scores);
+            let weights = predicts.map(|targets| weight_rows[usize::from(targets) % (1 << GROUP)]);
+            kernel::score(simd, inputs, &tile.outputs, &mut scores);
+            loss += kernel::logistic(simd, inputs.len(), &mut scores, &weights, labels, self.rate);
+            kernel::update(simd, inputs, &tile, &scores);
+            sign = -1.0;
         }
         self.loss += f64::from(loss.reduce_sum());
         Ok(())
@@ -263,7 +262,7 @@ impl<'a> Predictor<'a> {
             chosen().for_each(|word| grids[word / TILE][input][word % TILE] += self.rate);
         }
         for (tile, grid) in grids.iter().enumerate() {
-            kernel::update(simd, inputs, [&rows(tile); 2], grid);
+            kernel::update(simd, inputs, &Tile::from(rows(tile)), grid);
         }
     }
 }
