@@ -90,10 +90,9 @@ pub fn words<const N: usize>(padded: &[u8]) -> [u64; N] {
 /// The key of the first `len` bytes. A piece that fills the key's last byte is never cached.
 #[inline(always)]
 pub fn key<const N: usize>(words: [u64; N], len: u32) -> Key<N> {
-    std::array::from_fn(|word| {
-        let bits = 8 * len.min(8 * N as u32).saturating_sub(8 * word as u32);
-        !(words[word] | u64::MAX.unbounded_shl(bits))
-    })
+    static MASKS: [[u8; 32]; 2] = [[0xff; 32], [0; 32]];
+    let masks: [u64; N] = self::words(&MASKS.as_flattened()[32 - len.min(32) as usize..]);
+    std::array::from_fn(|word| !words[word] & masks[word])
 }
 
 /// A key and its ids.
@@ -123,8 +122,9 @@ where
 #[inline(always)]
 pub fn hash<const N: usize>(key: Key<N>) -> u32 {
     // Two words are mixed whatever the length, which keeps the chain of products short.
-    let fold = |sum: u64, word: &u64| sum.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() ^ word;
-    let key = [0, 1].map(|first| key[first..].iter().step_by(2).fold(0, fold));
+    let fold = |sum: u64, word: u64| sum.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() ^ word;
+    let twos = key.as_chunks::<2>().0.iter();
+    let key = twos.fold([0; 2], |sums, two| [fold(sums[0], two[0]), fold(sums[1], two[1])]);
     mix([key[0], key[0] >> 32, key[1], key[1] >> 32].map(|part| part as u32), u32::wrapping_mul)
 }
 

@@ -104,20 +104,39 @@ impl Deferred {
         self.keys.last()
     }
 
-    /// Puts each piece's ids in their places, and forgets the pieces.
+    /// Puts each piece's ids, which are the row of `found` that `answers` gives, in their places.
+    /// Then forgets the pieces.
     #[inline(always)]
-    pub fn fill<'a>(&mut self, ids_of: impl Fn(usize) -> &'a [u32], rows: &mut Ragged<u32>) {
+    pub fn fill(&mut self, found: &Ragged<u32>, answers: &[usize], rows: &mut Ragged<u32>) {
+        const BLOCK: usize = 32;
+        const FEW_IDS: usize = 16;
         let (mut end, mut end_row) = (rows.values.len(), rows.offsets.len());
-        let mut shift: usize = self.holes.iter().map(|hole| ids_of(hole.piece).len()).sum();
+        let mut shift: usize = self.holes.iter().map(|hole| found[answers[hole.piece]].len()).sum();
         rows.values.resize(end + shift, 0);
+        let values = &mut rows.values[..];
         // From the back, so that nothing moves twice.
         for Hole { piece, row, at } in self.holes.drain(..).rev() {
-            let ids = ids_of(piece);
-            rows.values.copy_within(at..end, at + shift);
+            let ids = found.range(answers[piece]);
+            // Copies of a fixed size need no call. What they bring in excess falls into the gap,
+            // if that is still wide.
+            if shift.min(at) >= BLOCK
+                && ids.len() <= FEW_IDS
+                && let Some(block) = found.values[..ids.end].last_chunk::<FEW_IDS>()
+            {
+                loop {
+                    values.copy_within(end - BLOCK..end, end - BLOCK + shift);
+                    end -= BLOCK;
+                    if end <= at {
+                        break;
+                    }
+                }
+                values[at + shift - FEW_IDS..][..FEW_IDS].copy_from_slice(block);
+            } else {
+                values.copy_within(at..end, at + shift);
+                values[at + shift - ids.len()..at + shift].copy_from_slice(&found[answers[piece]]);
+            }
             rows.offsets[row + 1..end_row].iter_mut().for_each(|offset| *offset += shift);
-            shift -= ids.len();
-            rows.values[at + shift..][..ids.len()].copy_from_slice(ids);
-            (end, end_row) = (at, row + 1);
+            (end, end_row, shift) = (at, row + 1, shift - ids.len());
         }
         self.pieces.clear();
         self.keys.clear();

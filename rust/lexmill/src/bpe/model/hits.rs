@@ -90,7 +90,8 @@ impl Stage {
                 }
                 let texts = texts[0].combine(texts[1]).combine(texts[2].combine(texts[3]));
                 let lens = lens.swizzle_dyn_within_blocks(blocks + 4 * first as u8);
-                *quarter = places.simd_lt(lens).select(!texts, u8x64::splat(simd, 0)).bitcast();
+                let is_inside = places.cast_signed().simd_lt(lens.cast_signed());
+                *quarter = is_inside.select(!texts, u8x64::splat(simd, 0)).bitcast();
                 keys[group][first] = quarter.to_array();
             }
             let [a, b, c, d] = quarters;

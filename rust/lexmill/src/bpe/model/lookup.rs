@@ -109,7 +109,7 @@ impl PieceEncoder<'_> {
         if missing.holes() > 0 {
             dispatch!(simd => work.answer(simd, self.model, missing));
             work.choose_favourites(self.model, missing, &mut stage.favourites);
-            missing.fill(|piece| &work.found[work.answers[piece]], self.rows);
+            missing.fill(&work.found, &work.answers, self.rows);
         }
     }
 }

@@ -4,12 +4,13 @@
 //! where a piece begins, and no pattern looks behind, so nothing is carried between blocks.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x64, u8x64, u32x16};
+use fearless_simd::{mask8x64, u8x64, u32x8, u32x16};
 use fearless_simd_macros::simd;
 
 use super::classes::{Classes, LETTER, LOWER, NUMBER, SPACE, UPPER};
 use super::family::{Family, Style};
 use super::{Bounds, scalar};
+use crate::runtime::simd::has_compress;
 
 const BLOCK: usize = 64;
 /// Ranges of the first bytes of characters that are all letters: much of Latin, Cyrillic, Han and Hangul.
@@ -73,12 +74,33 @@ pub fn scan<S: Simd>(simd: S, family: &Family, padded: &str, end: usize, bounds:
 
 #[inline(always)]
 fn push_positions<S: Simd>(simd: S, bits: u64, base: usize, bounds: &mut Bounds) {
+    /// For each byte, the positions of its bits.
+    static POSITIONS: [[u32; 8]; 256] = {
+        let (mut table, mut byte) = ([[0; 8]; 256], 1);
+        while byte < 256 {
+            let [a, b, c, d, e, f, g, _] = table[byte & (byte - 1)];
+            table[byte] = [byte.trailing_zeros(), a, b, c, d, e, f, g];
+            byte += 1;
+        }
+        table
+    };
+    let count = bits.count_ones() as usize;
+    let slots = bounds.grow::<BLOCK>(count);
+    if !has_compress::<S>() {
+        let mut base = u32x8::splat(simd, base as u32);
+        for first in (0..BLOCK / 8).map(|byte| 8 * byte) {
+            let positions = POSITIONS[usize::from((bits >> first) as u8)];
+            let before = (bits & below(first)).count_ones() as usize;
+            (u32x8::load_array(simd, positions) + base).store_slice(&mut slots[before..][..8]);
+            base += 8;
+        }
+        return;
+    }
     let positions =
         u8x64::from_fn(simd, |lane| lane as u8).compress(mask8x64::from_bitmask(simd, bits));
     let (low, high) = positions.widen();
     let quarters: [u32x16<S>; 4] = [low.widen().0, low.widen().1, high.widen().0, high.widen().1];
-    let count = bits.count_ones() as usize;
-    let slots = bounds.grow::<BLOCK>(count).as_chunks_mut::<16>().0;
+    let slots = slots.as_chunks_mut::<16>().0;
     for (index, quarter) in quarters.into_iter().enumerate() {
         if index < 2 || count > 32 {
             (quarter + base as u32).store_array(&mut slots[index]);

@@ -6,7 +6,7 @@ use fearless_simd::{mask8x64, u32x16};
 use fearless_simd_macros::simd;
 
 use super::push_replacing_surrogates;
-use crate::runtime::simd::dispatch;
+use crate::runtime::simd::{dispatch, has_compress};
 
 const LANES: usize = 16;
 const BLOCK: usize = 512;
@@ -38,6 +38,12 @@ fn encode_block<S: Simd>(simd: S, block: &[u32], bytes: &mut [u8; 4 * BLOCK]) ->
 #[inline(always)]
 fn encode_vector<S: Simd>(simd: S, code_points: [u32; LANES], out: &mut [u8]) -> usize {
     let all = u32x16::load_array(simd, code_points);
+    if !has_compress::<S>() && all.simd_lt(0x80).all_true() {
+        let (low, high) = all.split();
+        let (low, high) = low.narrow(high).split();
+        low.narrow(high).store_slice(&mut out[..LANES]);
+        return LANES;
+    }
     let sixes = all >> 18 | all >> 4 & 0x3f00 | all << 10 & 0x3f_0000 | all << 24 & 0x3f00_0000;
     // The marks of each byte, with 0xff in those that are not used.
     let mut spelled = all << 24 | 0x00ff_ffff;
@@ -61,7 +67,8 @@ mod tests {
         // The stride mixes the widths.
         let all: Vec<u32> = (0..0x11_0000u64).map(|n| (n * 0x1_0003 % 0x11_0000) as u32).collect();
         let to_char = |&code_point| char::from_u32(code_point).unwrap_or('\u{fffd}');
-        for block in all.chunks(BLOCK - 7) {
+        let mostly_ascii: Vec<u32> = (0..2000).map(|n| n % 0x81).collect();
+        for block in all.chunks(BLOCK - 7).chain(mostly_ascii.chunks(BLOCK - 7)) {
             for &level in Level::available() {
                 let (mut bytes, mut text) = ([0; 4 * BLOCK], String::new());
                 let len = dispatch!(level, simd => encode_block(simd, block, &mut bytes));
