@@ -5,9 +5,9 @@
 
 use std::hint::select_unpredictable;
 use std::ops::{BitXor, Shr};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
 use fearless_simd::prelude::*;
@@ -17,8 +17,9 @@ use super::pairs::{ID_BITS, NO_ID};
 use crate::runtime::memory::{Aligned, prefetch, prefetch_to_write};
 
 const FIRST_SLOTS: usize = 1 << 12;
-/// Smaller tables grow fourfold. Larger ones double, because fresh memory is slow to touch.
-const LARGE_SLOTS: usize = 1 << 18;
+/// Smaller tables grow fourfold when half full. Fresh memory is slow to touch, so larger ones only
+/// double, at three quarters.
+const LARGE_BYTES: usize = 4 << 20;
 /// Bounds the work that colliding keys can cause.
 const MAX_PROBES: u32 = 8;
 /// One insertion in this many is counted, so that threads seldom touch the counter.
@@ -26,6 +27,8 @@ const COUNT_EVERY: usize = 16;
 /// No key starts with a zero byte.
 const CLAIMED: u64 = 1 << 8;
 const IDS_PER_WORD: usize = 3;
+/// A table moves in parts of one huge page, so that no two threads wait for the same page.
+const PART_BYTES: usize = 2 << 20;
 const COUNT_SHIFT: u32 = 60;
 
 /// Up to `3 * N` ids, with their number in the top of the first word.
@@ -131,6 +134,14 @@ pub fn hash<const N: usize>(key: Key<N>) -> u32 {
 pub struct Table<const N: usize> {
     words: Aligned<AtomicU64>,
     counts: Box<Counts>,
+    growth: OnceLock<Growth<N>>,
+}
+
+/// The move to a larger table, in parts that any thread may take.
+struct Growth<const N: usize> {
+    larger: Arc<Table<N>>,
+    taken: AtomicUsize,
+    finished: AtomicUsize,
 }
 
 /// On cache lines of its own, away from what readers load.
@@ -227,11 +238,16 @@ impl<'a, const N: usize> Slots<'a, N> {
 }
 
 impl<const N: usize> Table<N> {
+    /// No page is touched yet.
+    fn reserved(slots: usize) -> Self {
+        let words = Aligned::zeroed(slots * 2 * N);
+        Self { words, counts: Box::default(), growth: OnceLock::new() }
+    }
+
     fn new(slots: usize) -> Self {
-        let words = Aligned::<AtomicU64>::zeroed(slots * 2 * N);
-        // A page that is read before it is written faults twice, and interrupts the other threads.
-        words.chunks(512).for_each(|page| page[0].store(0, Relaxed));
-        Self { words, counts: Box::default() }
+        let table = Self::reserved(slots);
+        touch(table.slots().all());
+        table
     }
 
     #[inline(always)]
@@ -253,20 +269,46 @@ impl<const N: usize> Table<N> {
         4 * self.counts.hits.load(Relaxed) + FIRST_SLOTS >= self.counts.entries.load(Relaxed)
     }
 
-    fn grown(&self) -> Self {
-        let slots = self.slots().all().len();
-        let larger = Self::new(slots * if slots < LARGE_SLOTS { 4 } else { 2 });
-        // Earlier keys are the more frequent, and going in order keeps them first.
-        for slot in self.slots().all() {
-            let key = slot[0].each_ref().map(|word| word.load(Relaxed));
-            if let Some(ids) = read(slot, key).filter(|_| !matches!(key[0], 0 | CLAIMED)) {
-                larger.slots().put(hash(key), key, ids, |_| true);
-            }
-        }
-        larger.counts.entries.store(self.counts.entries.load(Relaxed).min(slots / 4 * 3), Relaxed);
-        larger.note_hits(self.counts.hits.load(Relaxed));
-        larger
+    fn is_large(&self) -> bool {
+        size_of_val(&*self.words) >= LARGE_BYTES
     }
+
+    fn start_growing(&self) {
+        let slots = self.slots().all().len();
+        let larger = Self::reserved(slots * if self.is_large() { 2 } else { 4 });
+        larger.counts.entries.store(self.counts.entries.load(Relaxed).min(slots), Relaxed);
+        larger.note_hits(self.counts.hits.load(Relaxed));
+        let (taken, finished) = Default::default();
+        self.growth.get_or_init(|| Growth { larger: larger.into(), taken, finished });
+    }
+
+    /// Moves the parts that nobody has taken. Returns the larger table to whoever ends the last.
+    #[cold]
+    fn help_to_grow(&self, growth: &Growth<N>) -> Option<Arc<Self>> {
+        let (old, new) = (self.slots().all(), growth.larger.slots());
+        let part_len = old.len().min(PART_BYTES / size_of::<Slot<N>>());
+        let (parts, mut is_last) = (old.len() / part_len, false);
+        while let start = growth.taken.fetch_add(1, Relaxed) * part_len
+            && start < old.len()
+        {
+            // A key keeps the low bits of its place, so no two parts meet in the larger table.
+            new.all().chunks(old.len()).for_each(|copy| touch(&copy[start..][..part_len]));
+            // Earlier keys are the more frequent, and going in order keeps them first.
+            for slot in &old[start..][..part_len] {
+                let key = slot[0].each_ref().map(|word| word.load(Relaxed));
+                if let Some(ids) = read(slot, key).filter(|_| !matches!(key[0], 0 | CLAIMED)) {
+                    new.put(hash(key), key, ids, |_| true);
+                }
+            }
+            is_last = growth.finished.fetch_add(1, AcqRel) + 1 == parts;
+        }
+        is_last.then(|| Arc::clone(&growth.larger))
+    }
+}
+
+/// A page that is read before it is written faults twice, and interrupts the other threads.
+fn touch<const N: usize>(empty: &[Slot<N>]) {
+    empty.chunks(4096 / size_of::<Slot<N>>()).for_each(|page| page[0][0][0].store(0, Relaxed));
 }
 
 pub struct Cache<const N: usize> {
@@ -301,16 +343,18 @@ impl<const N: usize> Cache<N> {
             word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok()
         });
         let can_grow = slots < self.max_slots;
-        let limit = if can_grow { slots / 2 } else { slots / 4 * 3 };
+        let limit = if can_grow && !table.is_large() { slots / 2 } else { slots / 4 * 3 };
         if is_new
             && ((hash >> 24) as usize).is_multiple_of(COUNT_EVERY)
             && table.counts.entries.fetch_add(COUNT_EVERY, Relaxed) == limit
         {
-            self.current.store(Arc::new(if can_grow {
-                table.grown()
-            } else {
-                Table::new(slots / 4)
-            }));
+            match can_grow {
+                true => table.start_growing(),
+                false => self.current.store(Arc::new(Table::new(slots / 4))),
+            }
+        }
+        if let Some(larger) = table.growth.get().and_then(|growth| table.help_to_grow(growth)) {
+            self.current.store(larger);
         }
     }
 }
@@ -320,6 +364,29 @@ mod tests {
     use fearless_simd::Fallback;
 
     use super::*;
+
+    #[test]
+    fn a_table_that_threads_move_together_keeps_its_entries() {
+        let cache = Cache::<2>::new(usize::MAX);
+        const SLOTS: usize = 4 * PART_BYTES / size_of::<Slot<2>>();
+        cache.reset(SLOTS / 2);
+        let key_of = |n: u32| [u64::from(n) << 8 | 1, 0];
+        let add = |n: u32| {
+            cache.insert(&cache.table(), hash(key_of(n)), key_of(n), Packed::new(&[n]).unwrap());
+        };
+        let early = 0..SLOTS as u32 / 2;
+        early.clone().for_each(add);
+        let find = |n: u32| Some(cache.table().slots().get(hash(key_of(n)), key_of(n))?.0);
+        let before: Vec<_> = early.clone().map(find).collect();
+        std::thread::scope(|scope| {
+            for thread in 0..4 {
+                scope.spawn(move || (early.end + thread..2 * early.end).step_by(4).for_each(add));
+            }
+        });
+        assert_eq!(cache.table().slots().all().len(), 2 * SLOTS);
+        assert!(before.iter().flatten().count() > early.len() / 10 * 9);
+        assert!(early.map(find).eq(before));
+    }
 
     #[test]
     fn threads_only_ever_read_whole_entries_and_the_size_is_bounded() {
