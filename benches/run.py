@@ -50,10 +50,10 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, d
             if deserves_a_run(name, runs):
                 python = options.fast_python if name.startswith(FAST_PEERS) else sys.executable
                 results.append(run_once(python, suite, case, name))
+    times = {name: sorted(run["seconds"] for run in own) for name, own in runs.items() if all(own)}
     return {
-        name: results[0] | {"seconds": statistics.median(run["seconds"] for run in results)}
-        for name, results in runs.items()
-        if all(results)
+        name: runs[name][0] | {"seconds": statistics.median(own), "runs": list(map(duration, own))}
+        for name, own in times.items()
     }
 
 
@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regex for the contenders")
     parser.add_argument("--fast-python", default=sys.executable, help="has the fast tokenizers")
     parser.add_argument("--repeats", type=int, default=5, help="the most runs of a contender")
-    parser.add_argument("--verbose", action="store_true", help="print every contender's result")
+    parser.add_argument("--verbose", action="store_true", help="print every contender's runs")
     parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
