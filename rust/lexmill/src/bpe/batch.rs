@@ -3,6 +3,7 @@
 use super::Tokenizer;
 use super::encode::{EncodeOptions, Encoded, Encoder};
 use crate::runtime::input::{Chunk, Recut, Source};
+use crate::runtime::memory::Runway;
 use crate::runtime::{Job, Result};
 
 impl Tokenizer {
@@ -15,6 +16,17 @@ impl Tokenizer {
         job: &Job,
         sink: impl FnMut(Encoded) -> Result<()>,
     ) -> Result<()> {
+        self.encode_onto(&Runway::default(), source, options, job, sink)
+    }
+
+    fn encode_onto(
+        &self,
+        runway: &Runway,
+        source: Source,
+        options: &EncodeOptions,
+        job: &Job,
+        sink: impl FnMut(Encoded) -> Result<()>,
+    ) -> Result<()> {
         job.begin("encoding", "B", None);
         // Spans count from the start of a text, so those texts stay whole.
         let last_cut =
@@ -22,6 +34,7 @@ impl Tokenizer {
         let chunks =
             Recut::new(source, last_cut).enumerate().map(|(index, chunk)| Ok((index, chunk?)));
         let encode = |(): &mut (), (index, chunk): (usize, Chunk)| {
+            runway.prepare();
             let texts = chunk.into_texts()?;
             let mut encoder = Encoder::new(self, options, index)?;
             encoder.out.ids.values.reserve(texts.joined.len() / 2);
@@ -38,9 +51,10 @@ impl Tokenizer {
         options: &EncodeOptions,
         job: &Job,
     ) -> Result<Encoded> {
-        let mut all = Encoded::default();
-        self.encode_chunks(source, options, job, |chunk| {
+        let (mut all, runway) = <(Encoded, Runway)>::default();
+        self.encode_onto(&runway, source, options, job, |chunk| {
             all.append(&chunk);
+            runway.offer(&all.ids.values, job.threads());
             Ok(())
         })?;
         all.ids.values.shrink_to_fit();

@@ -3,6 +3,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ops::{Deref, DerefMut, Range};
+use std::sync::Mutex;
 
 use super::{Result, invalid};
 
@@ -15,7 +16,7 @@ pub struct HugePages;
 #[cfg(target_os = "linux")]
 fn advise(block: *mut u8, size: usize) -> *mut u8 {
     const PAGE: usize = 4096;
-    if size >= 2 << 20 && !block.is_null() {
+    if size >= HUGE_PAGE && !block.is_null() {
         // Rounded outwards: advising part of a mapping would split it and defeat `mremap`.
         let lead = block.addr() % PAGE;
         // SAFETY: MADV_HUGEPAGE changes neither the contents nor the validity of any page, and a
@@ -90,6 +91,7 @@ pub(crate) fn map(file: &std::fs::File) -> std::io::Result<memmap2::Mmap> {
 }
 
 pub const CACHE_LINE: usize = 64;
+pub const HUGE_PAGE: usize = 2 << 20;
 
 /// A zeroed vector, or an error where a plain allocation would abort the process.
 pub fn try_zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
@@ -120,6 +122,48 @@ pub fn reserve_ahead<T>(values: &mut Vec<T>, more: usize) {
         // Under a limit on address space, the vector just grows as usual.
         values.try_reserve(more.max(AHEAD_BYTES / size_of::<T>())).ok();
     }
+}
+
+/// Lets any thread fault in the pages that one thread is about to append to. Left to that one, fresh
+/// memory can take longer than all the threads take to fill it.
+#[derive(Default)]
+pub struct Runway {
+    addresses: Mutex<Range<usize>>,
+}
+
+impl Runway {
+    /// Offers some of the room after `values`, but little in proportion, as it may go unused.
+    pub fn offer<T>(&self, values: &Vec<T>, threads: usize) {
+        let (start, len) = (values.as_ptr().addr(), size_of_val(&values[..]));
+        let room = values.capacity() * size_of::<T>() - len;
+        let first = (start + len).next_multiple_of(HUGE_PAGE);
+        let end = start + len + room.min(len / 2).min((threads + 1) * HUGE_PAGE);
+        let mut offered = self.addresses.lock().unwrap();
+        let is_under_way = (first..=end).contains(&offered.start);
+        *offered = if is_under_way { offered.start } else { first }..end;
+    }
+
+    /// Faults in one huge page, if one is on offer.
+    pub fn prepare(&self) {
+        let mut offered = self.addresses.lock().unwrap();
+        if offered.len() >= HUGE_PAGE {
+            let page = offered.start;
+            offered.start += HUGE_PAGE;
+            drop(offered);
+            populate(page);
+        }
+    }
+}
+
+fn populate(huge_page: usize) {
+    let start = std::ptr::without_provenance_mut::<std::ffi::c_void>(huge_page);
+    #[cfg(target_os = "linux")]
+    // SAFETY: MADV_POPULATE_WRITE changes neither the contents nor the validity of any page. It
+    // fails harmlessly on an old kernel, or if the range is no longer mapped.
+    unsafe {
+        libc::madvise(start, HUGE_PAGE, libc::MADV_POPULATE_WRITE);
+    }
+    let _ = start;
 }
 
 /// Zeroed values that start on a cache line. Pages are not touched until they are used.

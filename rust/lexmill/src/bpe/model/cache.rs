@@ -14,11 +14,11 @@ use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u32x8, u64x2};
 
 use super::pairs::{ID_BITS, NO_ID};
-use crate::runtime::memory::{Aligned, prefetch, prefetch_to_write};
+use crate::runtime::memory::{Aligned, HUGE_PAGE, prefetch, prefetch_to_write};
 
 const FIRST_SLOTS: usize = 1 << 12;
 /// Smaller tables grow fourfold when half full. Fresh memory is slow to touch, so larger ones only
-/// double, at three quarters.
+/// double, once they have been offered a key for every slot.
 const LARGE_BYTES: usize = 4 << 20;
 /// Bounds the work that colliding keys can cause.
 const MAX_PROBES: u32 = 8;
@@ -27,8 +27,8 @@ const COUNT_EVERY: usize = 16;
 /// No key starts with a zero byte.
 const CLAIMED: u64 = 1 << 8;
 const IDS_PER_WORD: usize = 3;
-/// A table moves in parts of one huge page, so that no two threads wait for the same page.
-const PART_BYTES: usize = 2 << 20;
+/// A table moves in parts of this size, so that two threads seldom wait for the same page.
+const PART_BYTES: usize = HUGE_PAGE;
 const COUNT_SHIFT: u32 = 60;
 
 /// Up to `3 * N` ids, with their number in the top of the first word.
@@ -343,7 +343,11 @@ impl<const N: usize> Cache<N> {
             word.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok()
         });
         let can_grow = slots < self.max_slots;
-        let limit = if can_grow && !table.is_large() { slots / 2 } else { slots / 4 * 3 };
+        let limit = match (can_grow, table.is_large()) {
+            (true, false) => slots / 2,
+            (true, true) => slots,
+            (false, _) => slots / 4 * 3,
+        };
         if is_new
             && ((hash >> 24) as usize).is_multiple_of(COUNT_EVERY)
             && table.counts.entries.fetch_add(COUNT_EVERY, Relaxed) == limit
@@ -380,7 +384,7 @@ mod tests {
         let before: Vec<_> = early.clone().map(find).collect();
         std::thread::scope(|scope| {
             for thread in 0..4 {
-                scope.spawn(move || (early.end + thread..2 * early.end).step_by(4).for_each(add));
+                scope.spawn(move || (early.end + thread..3 * early.end).step_by(4).for_each(add));
             }
         });
         assert_eq!(cache.table().slots().all().len(), 2 * SLOTS);
