@@ -15,7 +15,6 @@ pub struct HugePages;
 
 #[cfg(target_os = "linux")]
 fn advise(block: *mut u8, size: usize) -> *mut u8 {
-    const PAGE: usize = 4096;
     if size >= HUGE_PAGE && !block.is_null() {
         // Rounded outwards: advising part of a mapping would split it and defeat `mremap`.
         let lead = block.addr() % PAGE;
@@ -91,6 +90,7 @@ pub(crate) fn map(file: &std::fs::File) -> std::io::Result<memmap2::Mmap> {
 }
 
 pub const CACHE_LINE: usize = 64;
+pub const PAGE: usize = 4096;
 pub const HUGE_PAGE: usize = 2 << 20;
 
 /// A zeroed vector, or an error where a plain allocation would abort the process.

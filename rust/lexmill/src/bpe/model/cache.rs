@@ -14,7 +14,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u32x8, u64x2};
 
 use super::pairs::{ID_BITS, NO_ID};
-use crate::runtime::memory::{Aligned, HUGE_PAGE, prefetch, prefetch_to_write};
+use crate::runtime::memory::{Aligned, HUGE_PAGE, PAGE, prefetch, prefetch_to_write};
 
 const FIRST_SLOTS: usize = 1 << 12;
 /// Smaller tables grow fourfold when half full. Fresh memory is slow to touch, so larger ones only
@@ -27,8 +27,6 @@ const COUNT_EVERY: usize = 16;
 /// No key starts with a zero byte.
 const CLAIMED: u64 = 1 << 8;
 const IDS_PER_WORD: usize = 3;
-/// A table moves in parts of this size, so that two threads seldom wait for the same page.
-const PART_BYTES: usize = HUGE_PAGE;
 const COUNT_SHIFT: u32 = 60;
 
 /// Up to `3 * N` ids, with their number in the top of the first word.
@@ -286,7 +284,8 @@ impl<const N: usize> Table<N> {
     #[cold]
     fn help_to_grow(&self, growth: &Growth<N>) -> Option<Arc<Self>> {
         let (old, new) = (self.slots().all(), growth.larger.slots());
-        let part_len = old.len().min(PART_BYTES / size_of::<Slot<N>>());
+        // Whole pages, so that two threads seldom wait for the same one.
+        let part_len = old.len().min(HUGE_PAGE / size_of::<Slot<N>>());
         let (parts, mut is_last) = (old.len() / part_len, false);
         while let start = growth.taken.fetch_add(1, Relaxed) * part_len
             && start < old.len()
@@ -308,7 +307,7 @@ impl<const N: usize> Table<N> {
 
 /// A page that is read before it is written faults twice, and interrupts the other threads.
 fn touch<const N: usize>(empty: &[Slot<N>]) {
-    empty.chunks(4096 / size_of::<Slot<N>>()).for_each(|page| page[0][0][0].store(0, Relaxed));
+    empty.chunks(PAGE / size_of::<Slot<N>>()).for_each(|page| page[0][0][0].store(0, Relaxed));
 }
 
 pub struct Cache<const N: usize> {
@@ -372,7 +371,7 @@ mod tests {
     #[test]
     fn a_table_that_threads_move_together_keeps_its_entries() {
         let cache = Cache::<2>::new(usize::MAX);
-        const SLOTS: usize = 4 * PART_BYTES / size_of::<Slot<2>>();
+        const SLOTS: usize = 4 * HUGE_PAGE / size_of::<Slot<2>>();
         cache.reset(SLOTS / 2);
         let key_of = |n: u32| [u64::from(n) << 8 | 1, 0];
         let add = |n: u32| {

@@ -11,7 +11,7 @@ use super::characters::Characters;
 use super::deferred::{Deferred, Keys};
 use super::favourites::Favourites;
 use super::hits::Stage;
-use super::merge::MergeScratch;
+use super::merge::{MergeScratch, are_few};
 use super::{Dropper, Model};
 use crate::bpe::split::pieces;
 use crate::runtime::Ragged;
@@ -42,6 +42,7 @@ struct Work {
     first_new_row: usize,
     unfolded: Characters,
     symbols: Ragged<u32>,
+    half_merged: Ragged<u32>,
     merging: MergeScratch,
     spelled: Ragged<u8>,
 }
@@ -123,7 +124,7 @@ impl Work {
         if !self.new.is_empty() {
             self.take_whole_tokens(model, missing);
             self.list_symbols(simd, model, missing);
-            model.merger().merge(simd, &self.symbols, None, &mut self.merging, &mut self.found);
+            self.merge(simd, model);
             self.remember_new(model, &short, &long, &missing.keys);
         }
     }
@@ -227,6 +228,18 @@ impl Work {
                 .for_each(|(row, piece)| answers[*piece] = row);
             model.folds().fold(simd, model, unfolded, symbols);
         }
+    }
+
+    #[inline(always)]
+    fn merge<S: Simd>(&mut self, simd: S, model: &Model) {
+        let Self { symbols, half_merged, merging, found, .. } = self;
+        // With few rows, each merge waits for its own cache misses.
+        if are_few(symbols) {
+            half_merged.clear();
+            model.early_merger().merge(simd, symbols, None, merging, half_merged);
+            std::mem::swap(symbols, half_merged);
+        }
+        model.merger().merge(simd, symbols, None, merging, found);
     }
 
     #[inline(always)]

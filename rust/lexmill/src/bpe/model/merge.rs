@@ -21,8 +21,13 @@ const WINDOW: usize = 128;
 const STRIDE: usize = 96;
 /// The symbols that are merged together stay within the CPU's cache.
 const BATCH_SYMBOLS: usize = 8192;
-/// So few short rows, as in one short text, are quicker one at a time.
-const FEW_ROWS: usize = 3;
+const FEW_ROWS: usize = 8;
+
+/// Whether the rows are so few and short, as in one short text, that they are quicker one at a time.
+#[inline(always)]
+pub fn are_few(symbols: &Ragged<u32>) -> bool {
+    symbols.len() <= FEW_ROWS && symbols.ranges().all(|row| row.len() <= LANES)
+}
 
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
@@ -53,8 +58,7 @@ impl Merger<'_> {
         merged: &mut Ragged<u32>,
     ) {
         let MergeScratch { windows, rows, symbols: padded, ranks, columns } = scratch;
-        let are_few = symbols.len() <= FEW_ROWS && symbols.ranges().all(|row| row.len() <= LANES);
-        if are_few && dropper.is_none() {
+        if are_few(symbols) && dropper.is_none() {
             let ranks = self.rank_neighbours(simd, &symbols.values, padded, ranks);
             for row in symbols.ranges() {
                 self.merge_alone(
@@ -210,9 +214,15 @@ mod tests {
                 symbols.rows().map(|row| textbook(&merges, row.to_vec())).collect();
             let table = crate::bpe::model::pairs::Pairs::new(&merges);
             let merger = Merger { pairs: table.ranks(&merges) };
+            let early = table.earliest(round as u32 % 32);
+            let early_merger = Merger { pairs: early.ranks(&merges) };
             for &level in Level::available() {
+                let (mut half_merged, mut scratch) = Default::default();
+                dispatch!(level, simd => early_merger.merge(simd, &symbols, None, &mut scratch, &mut half_merged));
+                let finished = half_merged.rows().map(|row| textbook(&merges, row.to_vec()));
+                assert_eq!(finished.collect::<Ragged<u32>>(), expected, "{level:?}");
                 for dropper in [None, Some(&mut Dropper::new(0.0, 0, 0).unwrap())] {
-                    let (mut merged, mut scratch) = Default::default();
+                    let mut merged = Ragged::default();
                     dispatch!(level, simd => merger.merge(simd, &symbols, dropper, &mut scratch, &mut merged));
                     assert_eq!(merged, expected, "{level:?}");
                 }

@@ -36,6 +36,7 @@ use whole_tokens::TokenFilter;
 
 const SHORT_CACHE_BYTES: usize = 32 << 20;
 const LONG_CACHE_BYTES: usize = 16 << 20;
+const EARLY_TOKENS: u32 = 2048;
 
 /// What is stored of a model: flat arrays that work in place from a mapped file.
 #[derive(Clone)]
@@ -96,6 +97,7 @@ pub struct Model {
     number: u64,
     token_filter: OnceBox<TokenFilter>,
     folds: OnceBox<Folds>,
+    early_pairs: OnceBox<Pairs>,
     /// Pieces of up to 15 bytes and 6 ids.
     short: Cache<2>,
     /// Pieces of up to 31 bytes and 12 ids.
@@ -119,6 +121,7 @@ impl Model {
             number: MODELS.fetch_add(1, Relaxed),
             token_filter: OnceBox::new(),
             folds: OnceBox::new(),
+            early_pairs: OnceBox::new(),
             short: Cache::new(SHORT_CACHE_BYTES),
             long: Cache::new(LONG_CACHE_BYTES),
         })
@@ -152,6 +155,13 @@ impl Model {
             whole.get(index).and_then(Option::as_ref).map_or(&merged[index], std::slice::from_ref)
         };
         (0..pieces.len()).map(|index| row(index).iter().copied()).collect()
+    }
+
+    /// Stops where the next merge would be a late one. Its table is small enough to stay in the
+    /// CPU's cache, and most merges of a new word are early.
+    fn early_merger(&self) -> Merger<'_> {
+        let build = || Box::new(self.tables.pairs.earliest(EARLY_TOKENS));
+        Merger { pairs: self.early_pairs.get_or_init(build).ranks(self.tables.merges()) }
     }
 
     fn merger(&self) -> Merger<'_> {

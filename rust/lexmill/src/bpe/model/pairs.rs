@@ -196,15 +196,29 @@ impl Pairs {
             Some(ranks) => (ranks, Some(shift)),
             None => ((0..merges.len() as u32).collect(), None),
         };
-        let mut sizes = (3..).map(|halves| (merges.len() + 48) * halves / 2);
-        let placed = sizes.find_map(|slots| Self::with_slots(merges, &ranks, slots));
+        let entry = |(&[left, right, _], rank): (&[u32; 3], u32)| key(left, right) | u64::from(rank);
+        Self::of_entries(&merges.iter().zip(ranks).rev().map(entry).collect::<Vec<_>>(), id_shift)
+    }
+
+    /// The pairs that make about the first `tokens` tokens, with the same ranks.
+    pub fn earliest(&self, tokens: u32) -> Self {
+        let limit = (u64::from(tokens) << self.id_shift.unwrap_or(0)).min(NO_RANK.into());
+        let early = self.slots.iter().filter(|&entry| entry & u64::from(NO_RANK) < limit);
+        Self::of_entries(&early.copied().collect::<Vec<_>>(), self.id_shift)
+    }
+
+    /// If a pair is repeated, its first entry counts.
+    fn of_entries(entries: &[u64], id_shift: Option<u32>) -> Self {
+        let mut sizes = (3..).map(|halves| (entries.len() + 48) * halves / 2);
+        let placed = sizes.find_map(|slots| Self::with_slots(entries, slots));
         Self { id_shift, ..placed.expect("a large enough table works") }
     }
 
-    fn with_slots(merges: &[[u32; 3]], ranks: &[u32], slots: usize) -> Option<Self> {
+    fn with_slots(entries: &[u64], slots: usize) -> Option<Self> {
         let count = slots / 3;
-        let members = merges.iter().zip(ranks).rev().map(|(&[left, right, _], &rank)| {
-            (reduce(Hash::of(left, right).0, count), key(left, right) | u64::from(rank))
+        let members = entries.iter().map(|&entry| {
+            let [left, right] = ids_of(entry);
+            (reduce(Hash::of(left, right).0, count), entry)
         });
         let members = Ragged::grouped(count, members);
         // The largest buckets are the hardest to place, so they go first.
