@@ -39,7 +39,10 @@ def run_page(page, folder, heavy):
     commands = re.findall(r"^(?:.*\| )?lexmill .*", "".join(blocks(page, "sh")), re.MULTILINE)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     options = {"cwd": folder, "env": os.environ | {"PATH": path, "MPLBACKEND": "agg"}}
-    for command in [sys.executable, "-c", "\n".join(code)], ["sh", "-ec", "\n".join(commands)]:
+    programs = [[sys.executable, "-c", "\n".join(code)]]
+    if os.name == "posix":
+        programs.append(["sh", "-ec", "\n".join(commands)])
+    for command in programs:
         done = subprocess.run(command, capture_output=True, text=True, **options)
         assert done.returncode == 0, done.stderr
 

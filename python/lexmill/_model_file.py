@@ -47,11 +47,13 @@ class Stored:
         self.settings: dict[str, Any] = json.loads(self.file.settings(self.kind))
         self._places = {name: place for name, *place in self.file.layout()}
         self._bytes: mmap.mmap | bytearray
+        size = pathlib.Path(path).stat().st_size
         with pathlib.Path(path).open("rb") as file:
-            if pathlib.Path(path).stat().st_size < _native.MAP_FROM_BYTES:
-                self._bytes = bytearray(file.read())
-            else:
+            if _native.MODELS_STAY_MAPPED and size >= _native.MAP_FROM_BYTES:
                 self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            else:
+                self._bytes = bytearray(size)
+                file.readinto(self._bytes)
 
     def __contains__(self, name: str) -> bool:
         return name in self._places

@@ -8,6 +8,7 @@ from ._types import Array, Floats, Ids, Integers, Key, Path
 
 VERSION: str
 MAP_FROM_BYTES: int
+MODELS_STAY_MAPPED: bool
 
 _Parts: TypeAlias = Iterable[Any]
 _Ragged: TypeAlias = tuple[Array, Integers]

@@ -39,6 +39,8 @@ mod native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const MAP_FROM_BYTES: u64 = lexmill::runtime::model_file::MAP_FROM_BYTES;
+    #[pymodule_export]
+    const MODELS_STAY_MAPPED: bool = lexmill::runtime::model_file::MODELS_STAY_MAPPED;
 
     /// The instruction sets that lexmill can use on this CPU, best first.
     #[pyfunction]

@@ -23,6 +23,8 @@ pub const FORMAT_VERSION: u32 = 2;
 const VERSION_KEY: &str = "lexmill";
 /// Smaller files are read, so that they can be deleted or rewritten while in use.
 pub const MAP_FROM_BYTES: u64 = 1 << 20;
+/// Windows cannot replace a mapped file, so a model there could not be saved where it came from.
+pub const MODELS_STAY_MAPPED: bool = !cfg!(windows);
 
 pub trait Element: Pod {
     const DTYPE: Dtype;
@@ -188,7 +190,9 @@ impl ModelFile {
             })?;
         let place = self.place(info);
         Ok(match &self.bytes {
-            Buffer::Mapped(map, _) if place.start.is_multiple_of(align_of::<T>()) => {
+            Buffer::Mapped(map, _)
+                if MODELS_STAY_MAPPED && place.start.is_multiple_of(align_of::<T>()) =>
+            {
                 Buffer::Mapped(map.clone(), place)
             }
             bytes => bytemuck::pod_collect_to_vec(&bytes[place]).into(),
