@@ -105,6 +105,14 @@ def test_threads_and_seeds(tmp_path):
         ).read_bytes()
 
 
+def test_threads_that_help_each_other_change_no_bit():
+    # The short sentences are all in the last shares, whose threads fall behind and are helped.
+    sentences, labels = (own * 8 + [[part] for row in own * 4 for part in row] for own in (X, Y))
+    fits = [CRF(max_iterations=8, threads=n).fit(sentences, labels) for n in (1, 5, 5, 5)]
+    assert fits[1].losses_ == fits[2].losses_ == fits[3].losses_
+    assert fits[1].losses_[:3] == pytest.approx(fits[0].losses_[:3], rel=1e-3)
+
+
 def test_a_weight_counts_as_repeats():
     weights = [at % 3 + 1 for at in range(len(X))]
     repeated = [

@@ -60,6 +60,11 @@ impl Counts {
         self.pairs.scratch(self.lens[1]).fill(0.0);
     }
 
+    /// How many it has room for.
+    pub fn cells(&self) -> usize {
+        self.states.len() + self.pairs.len()
+    }
+
     #[inline]
     pub fn states(&self) -> &[f32] {
         &self.states[..self.lens[0]]

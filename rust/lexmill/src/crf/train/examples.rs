@@ -1,11 +1,10 @@
 //! Labelled sentences, and their loss and gradient.
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Objective;
+use super::share::Share;
 use crate::crf::features::{Features, Weights, Workspace};
 use crate::crf::input::{Labels, SentenceSource};
 use crate::crf::lattice::{Counts, Transitions};
@@ -14,6 +13,9 @@ use crate::crf::tagger::Tagger;
 use crate::runtime::memory::Aligned;
 use crate::runtime::simd::dispatch;
 use crate::runtime::{Job, Result, ensure};
+
+/// Examples between looks at whether the job has been stopped.
+const CHECK_EVERY: usize = 32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Example {
@@ -179,24 +181,41 @@ impl Examples {
     fn add_gradients<S: Simd>(
         &self,
         simd: S,
-        share: Range<usize>,
+        share: &Share,
         weights: Weights,
         gradient: &mut [f32],
         job: &Job,
     ) -> Result<f64> {
         let (mut scratch, mut loss) = (Scratch::default(), 0.0);
         gradient.fill(0.0);
-        for examples in self.list[share].chunks(32) {
-            for &example in examples {
-                self.prefetch(example, gradient);
+        for (index, &example) in share.examples.clone().zip(&self.list[share.examples.clone()]) {
+            self.prefetch(example, gradient);
+            let own_loss;
+            if let Some(worked) = share.reach(index) {
+                (own_loss, scratch.counts) = worked;
+            } else {
                 self.prefetch(example, weights.values);
-                loss += f64::from(example.weight)
-                    * self.likelihood(simd, example, weights, &mut scratch);
-                self.add_gradient(simd, example, &scratch, 1.0, None, gradient);
+                own_loss = self.likelihood(simd, example, weights, &mut scratch);
             }
-            job.check()?;
+            loss += f64::from(example.weight) * own_loss;
+            self.add_gradient(simd, example, &scratch, 1.0, None, gradient);
+            if index % CHECK_EVERY == 0 {
+                job.check()?;
+            }
         }
         Ok(loss)
+    }
+
+    #[simd]
+    fn help<S: Simd>(&self, simd: S, share: &Share, weights: Weights, job: &Job) -> Result<()> {
+        let mut scratch = Scratch::default();
+        while let Some(index) = share.take() {
+            self.prefetch(self.list[index], weights.values);
+            let loss = self.likelihood(simd, self.list[index], weights, &mut scratch);
+            share.hand_in(index, (loss, std::mem::take(&mut scratch.counts)));
+            job.check()?;
+        }
+        Ok(())
     }
 }
 
@@ -218,9 +237,15 @@ impl Objective for Examples {
         let weights = Weights { values, scale: 1.0, transitions: &transitions };
         let bound =
             |share| self.list.partition_point(|example| example.start * shares < tokens * share);
-        let losses = job.map(gradients.iter_mut().enumerate(), |(share, gradient)| {
-            let share = bound(share)..bound(share + 1);
-            dispatch!(simd => self.add_gradients(simd, share, weights, gradient, job))
+        let shares: Vec<_> =
+            (0..shares).map(|own| Share::new(bound(own)..bound(own + 1))).collect();
+        let losses = job.map(gradients.iter_mut().enumerate(), |(own, gradient)| {
+            let loss =
+                dispatch!(simd => self.add_gradients(simd, &shares[own], weights, gradient, job))?;
+            for other in shares[own + 1..].iter().chain(&shares[..own]) {
+                dispatch!(simd => self.help(simd, other, weights, job))?;
+            }
+            Ok(loss)
         })?;
         self.gradients = gradients;
         Ok((losses.iter().sum(), self.gradients.iter().map(|gradient| &**gradient).collect()))

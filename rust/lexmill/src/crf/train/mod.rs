@@ -4,6 +4,7 @@ mod examples;
 mod lbfgs;
 mod online;
 mod selection;
+mod share;
 
 use serde::Deserialize;
 
