@@ -49,7 +49,7 @@ def test_bpe_through_pipes(run, tmp_path):
 def test_bpe_token_files(run, tmp_path):
     run("bpe encode tok.json topics.txt -o ids.bin")
     assert len(Ragged.load(tmp_path / "ids.bin")) == len(samples.topics())
-    assert run("bpe decode tok.json ids.bin") == (tmp_path / "topics.txt").read_text()
+    assert run("bpe decode tok.json ids.bin") == (tmp_path / "topics.txt").read_bytes().decode()
 
 
 @pytest.mark.parametrize("method", ["skipgram", "cbow", "fasttext", "glove", "pmi", "lsa", "lm"])
@@ -79,6 +79,29 @@ def test_crf(run, tmp_path):
     assert "on unknown words" in run("crf evaluate own test.conll --training train.conll")
     assert "strongest features" in run("crf inspect own")
     assert "Zork: B-PER" in run("crf inspect own --text", "Zork lives in Quux")
+
+
+def test_crf_tag_gives_rivals_and_probabilities(run, tagger):
+    words = ["Zork", "flew", "to", "Quux"]
+    printed = run("crf tag tagger --nbest 2 --confidence --text", " ".join(words))
+    tokens, *columns = zip(*map(str.split, printed.strip().splitlines()), strict=True)
+    assert list(tokens) == words
+    ranked, marginals = tagger.predict_nbest([words], 2)[0], tagger.predict_marginals_single(words)
+    for labels, chances, (path, _) in zip(columns[::2], columns[1::2], ranked, strict=True):
+        assert list(labels) == path
+        expected = [own[label] for own, label in zip(marginals, path, strict=True)]
+        assert list(map(float, chances)) == pytest.approx(expected, abs=6e-4)
+    assert run("crf tag tagger --nbest 50 --text Zork").split()[-1] == "_"
+
+
+def test_crf_train_goes_on_from_a_model(run, tmp_path):
+    write_conll(tmp_path / "more.conll", [["Plugh", "sings"]], [["B-BAND", "O"]])
+    run("crf train more.conll -o own --warm-start tagger --max-iterations 1")
+    own, (sentences, labels) = CRF.load(tmp_path / "own"), samples.tagged(40, seed=1)
+    assert "B-BAND" in own.classes_
+    assert own.score(sentences, labels) > 0.9
+    refusal = run("crf train more.conll -o own --warm-start tagger --templates pos", status=2)
+    assert "keeps the model's templates" in refusal
 
 
 @pytest.mark.parametrize(

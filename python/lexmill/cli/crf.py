@@ -69,6 +69,7 @@ def crf() -> None:
 @click.option("--dev", metavar="PATH", help="Labelled sentences to stop early by.")
 @click.option("--vectors", metavar="PATH", help="Word vectors to use as features.")
 @click.option("--gazetteer", "gazetteers", metavar="PATH", multiple=True, help="A phrase a line.")
+@click.option("--warm-start", metavar="PATH", help="A model to go on from, with its features.")
 @click.option("--seed", type=int)
 @_columns
 @_label
@@ -80,10 +81,14 @@ def train(
     dev: str | None,
     vectors: str | None,
     gazetteers: tuple[str, ...],
+    warm_start: str | None,
     **settings: Any,
 ) -> None:
     """Train a tagger on a labelled FILE."""
-    options.check_output(output, file, dev, vectors, settings["templates"], *gazetteers)
+    features = [vectors, settings["templates"], *gazetteers]
+    options.check_output(output, file, dev, warm_start, *features)
+    if warm_start and any(features):
+        raise click.UsageError("--warm-start keeps the model's templates, vectors and gazetteers")
     reading = options.given({name: settings.pop(name) for name in ("columns", "label", "encoding")})
     settings["vectors"] = vectors and KeyedVectors.load(vectors)
     settings["gazetteers"] = {str(at): path for at, path in enumerate(gazetteers, 1)} or None
@@ -91,9 +96,11 @@ def train(
     tagger: Tagger
     if settings["algorithm"] != "hmm":
         development = read_conll(dev, **reading) if dev else (None, None)
-        tagger = CRF(**options.given(settings)).fit(*data, *development)
-    elif dev:
-        raise click.UsageError("an HMM is counted in one pass, so it takes no --dev")
+        start = CRF.load(warm_start).set_params(warm_start=True) if warm_start else CRF()
+        tagger = start.set_params(**options.given(settings)).fit(*data, *development)
+        tagger.set_params(warm_start=False)
+    elif dev or warm_start:
+        raise click.UsageError("an HMM is counted in one pass: it takes no --dev or --warm-start")
     else:
         tagger = HMM(**options.given(settings | {"algorithm": None})).fit(*data)
     tagger.save(output)
@@ -113,6 +120,10 @@ def train(
 @click.option(
     "--entities", is_flag=True, help="List raw text's spans, with offsets and confidence."
 )
+@click.option(
+    "--nbest", type=click.IntRange(1, 1000), help="Give this many columns of labels, best first."
+)
+@click.option("--confidence", is_flag=True, help="Follow each label with its probability.")
 @options.output("Write here instead of printing.", required=False)
 @_columns
 @options.encoding
@@ -123,6 +134,8 @@ def tag(
     text: str | None,
     form: str | None,
     entities: bool,
+    nbest: int | None,
+    confidence: bool,
     output: str | None,
     columns: list[Column] | None,
     encoding: str | None,
@@ -133,11 +146,17 @@ def tag(
     tagger = _load_for_words(model, threads)
     content = read_text(file, encoding) if text is None else text
     is_raw = text is not None or entities or not _looks_like_columns(file, content)
-    if form == "text" or (is_raw and form is None):
-        result = _tag_raw(tagger, content, entities)
+    is_raw = form == "text" or (is_raw and form is None)
+    if is_raw and entities:
+        if nbest:
+            raise click.UsageError("--entities lists the best spans only, so it takes no --nbest")
+        result = _list_entities(tagger, content)
     else:
-        sentences, _ = parse_conll(content, file, columns=columns, label=None)
-        result = format_conll(sentences, [tagger.predict(sentences)])
+        if is_raw:
+            sentences: list[Any] = tagger._split(content)[0]
+        else:
+            sentences = parse_conll(content, file, columns=columns, label=None)[0]
+        result = format_conll(sentences, _label_columns(tagger, sentences, nbest, confidence))
     if output:
         _native.save_text(output, result)
     elif sys.stdout.isatty():
@@ -156,16 +175,33 @@ def _looks_like_columns(path: str, content: str) -> bool:
     return content_suffix(path) in (".conll", ".conllu", ".iob", ".bio") or is_regular
 
 
-def _tag_raw(tagger: Tagger, text: str, entities: bool) -> str:
-    tagged = tagger.tag_text(text)
-    if entities:
-        rows = (
-            f"{span.start}\t{span.end}\t{span.label}\t{span.confidence:.3f}\t{printable(span.text)}\n"
-            for span in tagged.entities
-        )
-        return "".join(rows)
-    sentences, labels = split_text(text)[0], (token.label for token in tagged)
-    return format_conll(sentences, [[list(itertools.islice(labels, len(s))) for s in sentences]])
+def _list_entities(tagger: Tagger, text: str) -> str:
+    return "".join(
+        f"{span.start}\t{span.end}\t{span.label}\t{span.confidence:.3f}\t{printable(span.text)}\n"
+        for span in tagger.tag_text(text).entities
+    )
+
+
+def _label_columns(
+    tagger: Tagger, sentences: list[Any], nbest: int | None, confidence: bool
+) -> list[list[Any]]:
+    """Each column has a list for each sentence. One with too few labellings gets underscores."""
+    if nbest is None:
+        columns = [tagger.predict(sentences)]
+    else:
+        ranked = tagger.predict_nbest(sentences, nbest)
+        columns = [
+            [own[rank][0] if rank < len(own) else ["_"] * len(own[0][0]) for own in ranked]
+            for rank in range(nbest)
+        ]
+    if not confidence:
+        return columns
+    marginals = tagger.predict_marginals(sentences)
+
+    def chances(labels: list[Any], tokens: list[dict[Any, float]]) -> list[str]:
+        return [f"{own.get(label, 0):.3f}" for label, own in zip(labels, tokens, strict=True)]
+
+    return [part for own in columns for part in (own, list(map(chances, own, marginals)))]
 
 
 @crf.command()

@@ -124,13 +124,7 @@ class Tagger(Estimator):
             raise TypeError(
                 f"tag_text takes one str, not {type(text).__name__}; for tokens use predict"
             )
-        if self.columns_ != 1:
-            needs = "feature dicts" if self.columns_ is None else f"{self.columns_} columns"
-            raise ValueError(
-                f"this tagger needs {needs}, which raw text lacks; train one on words alone, "
-                "from read_conll(path, columns=[0])"
-            )
-        sentences, places = split_text(text)
+        sentences, places = self._split(text)
         paths, probabilities = self._confident(sentences, None)
 
         def spans(labels: Iterable[Label], starts: Array, ends: Array, sure: list[float]) -> Any:
@@ -255,6 +249,15 @@ class Tagger(Estimator):
         if type(X) is list and X and type(X[0]) is tuple and all(map(self._is_token, X)):
             raise TypeError("this looks like one sentence of tokens; put it in a list of its own")
         return X
+
+    def _split(self, text: str) -> tuple[list[list[str]], Array]:
+        if self.columns_ != 1:
+            needs = "feature dicts" if self.columns_ is None else f"{self.columns_} columns"
+            raise ValueError(
+                f"this tagger needs {needs}, which raw text lacks; train one on words alone, "
+                "from read_conll(path, columns=[0])"
+            )
+        return split_text(text)
 
     def _is_token(self, value: Any) -> bool:
         """Whether `value` is a tuple of as many strings as the training tokens had columns."""
