@@ -236,3 +236,28 @@ impl<T> DerefMut for Aligned<T> {
         &mut self.storage[self.start..]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runway_offers_only_spare_room_and_changes_no_value() {
+        let (runway, mut values) = (Runway::default(), Vec::with_capacity(3 * HUGE_PAGE));
+        let mut pages = 0;
+        while values.len() < values.capacity() {
+            values.extend((values.len() as u32..).take(HUGE_PAGE / 8));
+            runway.offer(&values, 4);
+            let (offered, room) = (
+                runway.addresses.lock().unwrap().clone(),
+                values.spare_capacity_mut().as_ptr_range(),
+            );
+            if offered.len() >= HUGE_PAGE {
+                assert!(room.start.addr() <= offered.start && offered.end <= room.end.addr());
+                pages += 1;
+            }
+            runway.prepare();
+        }
+        assert!(pages > 0 && values.into_iter().eq(0..3 * HUGE_PAGE as u32));
+    }
+}

@@ -196,7 +196,8 @@ impl Pairs {
             Some(ranks) => (ranks, Some(shift)),
             None => ((0..merges.len() as u32).collect(), None),
         };
-        let entry = |(&[left, right, _], rank): (&[u32; 3], u32)| key(left, right) | u64::from(rank);
+        let entry =
+            |(&[left, right, _], rank): (&[u32; 3], u32)| key(left, right) | u64::from(rank);
         Self::of_entries(&merges.iter().zip(ranks).rev().map(entry).collect::<Vec<_>>(), id_shift)
     }
 
