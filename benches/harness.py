@@ -30,6 +30,8 @@ class Case:
     target: float | None = None
     #: The most fresh processes for a contender, if fewer than `--repeats`.
     repeats: int | None = None
+    #: A contender is not run again once its runs have taken this long.
+    enough_seconds: float = 25
     #: What the ratio implies, in place of the contenders' results.
     remark: Callable[[float], str] | None = None
 

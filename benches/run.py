@@ -17,8 +17,6 @@ SUITES = ["tokenizing", "embedding", "tagging", "scaling", "streaming", "distrib
 #: These live in a second environment, because tokenizers 1.x and 0.23 exclude each other.
 FAST_PEERS = ("tokenizers 1", "gigatoken", "gigabpe", "fastokens", "snaptokens")
 THREAD_SETTINGS = ["RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
-#: A contender is not run again once its runs have taken this long.
-ENOUGH_SECONDS = 25
 
 
 def run_once(python: str, suite: str, case: Case, contender: str) -> dict[str, Any] | None:
@@ -31,12 +29,12 @@ def run_once(python: str, suite: str, case: Case, contender: str) -> dict[str, A
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def deserves_a_run(name: str, runs: dict[str, list[Any]]) -> bool:
+def deserves_a_run(name: str, runs: dict[str, list[Any]], enough_seconds: float) -> bool:
     """A contender is not repeated if it failed, has had its time, or is far from the best peer."""
     if not runs[name]:
         return True
     times = {own: [run["seconds"] for run in runs[own]] for own in runs if all(runs[own])}
-    if name not in times or sum(times[name]) >= ENOUGH_SECONDS:
+    if name not in times or sum(times[name]) >= enough_seconds:
         return False
     peers = [min(times[own]) for own in times if own != "lexmill"]
     return name == "lexmill" or min(times[name]) <= 2 * min(peers)
@@ -47,7 +45,7 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, d
     runs: dict[str, list[Any]] = {n: [] for n in case.contenders if re.search(options.only, n)}
     for _ in range(min(case.repeats or options.repeats, options.repeats)):
         for name, results in runs.items():
-            if deserves_a_run(name, runs):
+            if deserves_a_run(name, runs, case.enough_seconds):
                 python = options.fast_python if name.startswith(FAST_PEERS) else sys.executable
                 results.append(run_once(python, suite, case, name))
     times = {name: sorted(run["seconds"] for run in own) for name, own in runs.items() if all(own)}

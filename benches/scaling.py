@@ -50,4 +50,4 @@ def cases() -> Iterator[Case]:
     for job in JOBS:
         threads = {"lexmill": 2, "one thread": 1}
         contenders = {name: functools.partial(trial, job, own) for name, own in threads.items()}
-        yield Case(job, contenders, 1.8, remark=amdahl)
+        yield Case(job, contenders, 1.8, enough_seconds=150, remark=amdahl)
