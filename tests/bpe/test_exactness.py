@@ -154,3 +154,19 @@ def test_a_character_whose_first_byte_has_no_token_leaves_the_rest_to_merge():
     reference.pre_tokenizer = pipelines.BARE_BYTES
     own = Tokenizer.from_str(reference.to_str())
     assert own.encode("éЖ").tolist() == reference.encode("éЖ").ids
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_runs_of_characters_that_are_in_no_merge(seed):
+    """Some characters merge, some are tokens that do not, and the rest fall back to bytes."""
+    rng, chars = random.Random(seed), "▁a\né中文あいก😀"
+    known = ["▁", *rng.sample(chars[1:], 6)]
+    merges = list(dict.fromkeys(tuple(rng.choices(known[:4], k=2)) for _ in range(seed % 5)))
+    tokens = [*known, *map("".join, merges), *(f"<0x{byte:02X}>" for byte in range(256))]
+    vocab = {token: id_ for id_, token in enumerate(tokens)}
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges, byte_fallback=True))
+    reference.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(split=False)
+    runs = ["".join(rng.choices(rng.sample(chars + " ", 2), k=2**n)) for n in [*range(9)] * 9]
+    texts = ["".join(rng.choices(runs, k=rng.randrange(1, 9))) for _ in range(200)]
+    own = Tokenizer.from_str(reference.to_str())
+    assert own.encode_batch(texts).tolist() == [row.ids for row in reference.encode_batch(texts)]

@@ -160,6 +160,12 @@ struct TokenSink<'a> {
     dropout: Option<&'a mut Dropper>,
 }
 
+impl TokenSink<'_> {
+    fn needs_each_piece(&self) -> bool {
+        self.dropout.is_some() || self.spans.is_some()
+    }
+}
+
 impl Sink for TokenSink<'_> {
     fn added(&mut self, id: u32, segment: &Segment, range: Range<usize>) {
         self.encoder.rows.values.push(id);
@@ -170,7 +176,7 @@ impl Sink for TokenSink<'_> {
 
     fn pieces(&mut self, segment: &Segment, bounds: &[u32]) {
         let padded = segment.padded().as_bytes();
-        if self.dropout.is_none() && self.spans.is_none() {
+        if !self.needs_each_piece() {
             return self.encoder.push::<false>(padded, bounds);
         }
         let PieceEncoder { model, scratch, rows } = &mut self.encoder;
@@ -189,6 +195,23 @@ impl Sink for TokenSink<'_> {
                 .zip(self.by_piece.rows())
                 .for_each(|(piece, ids)| spans.piece(segment, piece, ids));
         }
+    }
+
+    fn unsplit(
+        &mut self,
+        segment: &Segment,
+        Range { mut start, end }: Range<usize>,
+        mut split: impl FnMut(&mut Self, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let (model, text) = (self.encoder.model, &segment.padded()[..end]);
+        while !self.needs_each_piece()
+            && let Some(before) = model.find_solitary(&text[start..])
+        {
+            split(self, start..start + before)?;
+            start += before;
+            start += model.push_solitary(&text[start..], &mut self.encoder.rows.values);
+        }
+        split(self, start..end)
     }
 }
 

@@ -104,6 +104,16 @@ struct Prefix {
 pub trait Sink {
     fn added(&mut self, id: u32, segment: &Segment, range: Range<usize>);
     fn pieces(&mut self, segment: &Segment, bounds: &[u32]);
+
+    /// Takes a stretch that the model has no splitter for. `split` sends any part back as pieces.
+    fn unsplit(
+        &mut self,
+        _segment: &Segment,
+        range: Range<usize>,
+        mut split: impl FnMut(&mut Self, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        split(self, range)
+    }
 }
 
 #[derive(Default)]
@@ -282,18 +292,20 @@ impl Pipeline {
                 sink.pieces(segment, bounds)
             });
         };
-        // GPT-2's scanner proposes cuts, and those that a merge could cross are dropped.
-        let (can_join, mut start, end) = (joins.test(), range.start as u32, range.end);
-        split::split(&[Splitter::Known(family::GPT2)], padded, range, bounds, &mut |bounds| {
-            let mut kept = 0;
-            bounds[0] = start;
-            for index in 1..bounds.len() {
-                let cut = bounds[index] as usize;
-                bounds[kept + 1] = cut as u32;
-                kept += usize::from((cut == end) | !can_join(padded.as_bytes(), cut));
-            }
-            start = bounds[kept];
-            sink.pieces(segment, &bounds[..=kept]);
+        sink.unsplit(segment, range, |sink, range| {
+            // GPT-2's scanner proposes cuts, and those that a merge could cross are dropped.
+            let (can_join, mut start, end) = (joins.test(), range.start as u32, range.end);
+            split::split(&[Splitter::Known(family::GPT2)], padded, range, bounds, &mut |bounds| {
+                let mut kept = 0;
+                bounds[0] = start;
+                for index in 1..bounds.len() {
+                    let cut = bounds[index] as usize;
+                    bounds[kept + 1] = cut as u32;
+                    kept += usize::from((cut == end) | !can_join(padded.as_bytes(), cut));
+                }
+                start = bounds[kept];
+                sink.pieces(segment, &bounds[..=kept]);
+            })
         })
     }
 }

@@ -14,6 +14,7 @@ mod long_rows;
 mod lookup;
 mod merge;
 pub(super) mod pairs;
+mod solitary;
 mod whole_tokens;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -32,6 +33,7 @@ use cache::Cache;
 use folds::Folds;
 use merge::Merger;
 use pairs::{NO_ID, NO_RANK, Pairs};
+use solitary::Solitary;
 use whole_tokens::TokenFilter;
 
 const SHORT_CACHE_BYTES: usize = 32 << 20;
@@ -97,6 +99,7 @@ pub struct Model {
     number: u64,
     token_filter: OnceBox<TokenFilter>,
     folds: OnceBox<Folds>,
+    solitary: OnceBox<Solitary>,
     early_pairs: OnceBox<Pairs>,
     /// Pieces of up to 15 bytes and 6 ids.
     short: Cache<2>,
@@ -121,6 +124,7 @@ impl Model {
             number: MODELS.fetch_add(1, Relaxed),
             token_filter: OnceBox::new(),
             folds: OnceBox::new(),
+            solitary: OnceBox::new(),
             early_pairs: OnceBox::new(),
             short: Cache::new(SHORT_CACHE_BYTES),
             long: Cache::new(LONG_CACHE_BYTES),
