@@ -76,22 +76,42 @@ impl Tokenizer {
     /// `split_special_tokens=True` keeps text that spells a special token as text, and
     /// `allowed_special` names the ones to recognise, or is "all". `dropout` is the probability of
     /// skipping each merge.
-    #[pyo3(signature = (text, add_special_tokens=true, **options))]
+    #[pyo3(signature = (
+        text, add_special_tokens=true, *, split_special_tokens=None, allowed_special=None,
+        dropout=None, seed=None, threads=None, progress=None,
+    ))]
+    #[expect(clippy::too_many_arguments, reason = "with `**options`, each call builds a tuple")]
     fn encode<'py>(
         this: &Bound<'py, Self>,
         text: &Bound<'py, PyAny>,
         add_special_tokens: bool,
-        options: Option<&Bound<'py, PyDict>>,
+        split_special_tokens: Option<&Bound<'py, PyAny>>,
+        allowed_special: Option<&Bound<'py, PyAny>>,
+        dropout: Option<&Bound<'py, PyAny>>,
+        seed: Option<&Bound<'py, PyAny>>,
+        threads: Option<&Bound<'py, PyAny>>,
+        progress: Option<&Bound<'py, PyAny>>,
     ) -> Result<Bound<'py, PyAny>> {
         let py = this.py();
-        if options.is_none() && text.len().is_ok_and(|len| len <= 2 * CHUNK_BYTES) {
+        let is_plain =
+            split_special_tokens.or(allowed_special).or(dropout).or(threads).or(progress).is_none();
+        if is_plain && text.len().is_ok_and(|len| len <= 2 * CHUNK_BYTES) {
             let options = bpe::EncodeOptions { add_special_tokens, ..Default::default() };
             let engine = this.get().engine();
             let encode = |text: &str| briefly(py, text.len(), || engine.encode(text, &options));
             let encoded = with_text(text, encode)??;
             return Ok(PyArray1::from_slice(py, &encoded.ids.values).into_any());
         }
-        Ok(this.call_method("_encode_with_options", (text, add_special_tokens), options)?)
+        let options = [
+            ("split_special_tokens", split_special_tokens),
+            ("allowed_special", allowed_special),
+            ("dropout", dropout),
+            ("seed", seed),
+            ("threads", threads),
+            ("progress", progress),
+        ];
+        let options = options.into_py_dict(py)?;
+        Ok(this.call_method("_encode_with_options", (text, add_special_tokens), Some(&options))?)
     }
 
     /// The text of `ids`. An id outside the vocabulary is an error.
