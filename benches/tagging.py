@@ -104,13 +104,19 @@ def fit_treebank(with_vectors: bool) -> Trial:
     return lambda: model.fit(*train), lambda _: f"{100 * model.score(*test):.2f}"
 
 
+def kept(task: str, trainer: str) -> Any:
+    if not (path := SCRATCH / f"{task}.{trainer}.pickle").exists():
+        raise SystemExit(f"this row uses the model of another; first run ROWS='fit.*{task}$'")
+    return pickle.loads(path.read_bytes())
+
+
 def tag(library: str, task: str, form: str) -> Trial:
     sentences = read(task, "test")[0]
     judge = functools.partial(score, task)
     if form == "words" and library == "lexmill":
-        preset = pickle.loads((SCRATCH / f"{task}.preset.pickle").read_bytes())
+        preset = kept(task, "preset")
         return lambda: preset.predict(sentences), judge
-    model = pickle.loads((SCRATCH / f"{task}.{library}.pickle").read_bytes())
+    model = kept(task, library)
     # Both open their model before the clock starts. The peer's is python-crfsuite's own.
     tag_one = model.predict_single if library == "lexmill" else model.tagger_.tag
     if form == "words":
