@@ -1,4 +1,5 @@
 import itertools
+import math
 import pickle
 import random
 from collections import Counter
@@ -146,6 +147,11 @@ def test_a_warm_start_goes_on_and_takes_new_labels(tmp_path):
     assert model.classes_ == [*classes, "B-DATE"]
     assert model.score(X, Y) == 1
     assert model.losses_[-1] < CRF(max_iterations=3).fit(*more).losses_[-1] / 10
+
+
+def test_a_start_at_the_optimum_still_has_a_loss():
+    model = CRF(algorithm="lbfgs").fit([["a"], ["a"]], [["X"], ["Y"]])
+    assert model.losses_ == pytest.approx([2 * math.log(2)])
 
 
 def test_edge_features_learn_what_plain_ones_cannot(tmp_path):

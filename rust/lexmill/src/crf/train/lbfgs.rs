@@ -275,7 +275,7 @@ pub fn minimize(
 
     // The first round takes a step of length zero, which only measures the starting point.
     let (mut losses, mut terms) = (Vec::<f64>::new(), Vec::new());
-    loop {
+    'descent: loop {
         let (mut length, mut attempts) = (1.0, 0);
         let (loss, gradients) = loop {
             let [penalty, change] = step(
@@ -290,7 +290,7 @@ pub fn minimize(
                 || attempts > options.max_linesearch
             {
                 step(&mut blocks, &mut weights, None, 0.0, penalties)?;
-                return Ok(Aligned::from(&weights[..size]));
+                break 'descent;
             }
             let (loss, gradients) = objective.evaluate(&weights[..size], job)?;
             let rise = loss + penalty - before.unwrap_or(f64::INFINITY);
@@ -325,10 +325,15 @@ pub fn minimize(
             || losses.len() > options.max_iterations
             || options.has_levelled(&losses)
         {
-            drop(blocks);
-            drop(storage);
-            return Ok(Aligned::from(&weights[..size]));
+            break;
         }
         terms = history.direction();
     }
+    // A start that cannot be bettered still counts as an iteration, so that there is a last loss.
+    if let [loss] = losses[..] {
+        report(loss, &weights[..size])?;
+    }
+    drop(blocks);
+    drop(storage);
+    Ok(Aligned::from(&weights[..size]))
 }
