@@ -56,6 +56,19 @@ def test_every_code_point(name):
     assert_same(name, ["".join(f"a{c}1{c}.{c} {c}A" for c in block) for block in blocks], False)
 
 
+def test_digits_are_the_references_in_every_script():
+    """A letter merges with any first byte, so the ids show each cut after it."""
+    alphabet = sorted(pipelines.BARE_BYTES.alphabet())
+    merges = [("a", char) for char in alphabet]
+    vocab = {token: id_ for id_, token in enumerate([*alphabet, *map("".join, merges)])}
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
+    steps = [tokenizers.pre_tokenizers.Digits(individual_digits=True), pipelines.BARE_BYTES]
+    reference.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(steps)
+    texts = [f"a{point:c}" for point in [*range(0xD800), *range(0xE000, 0x20000)]]
+    expected = [row.ids for row in reference.encode_batch_fast(texts)]
+    assert Tokenizer.from_str(reference.to_str()).encode_batch(texts).tolist() == expected
+
+
 @every_model
 def test_one_long_text_is_cut_without_a_trace(name):
     assert_same(name, ["\n".join(samples.texts())], offsets=False)

@@ -7,6 +7,7 @@ use unicode_normalization_alignments::{self as unicode, IsNormalized, UnicodeNor
 
 use super::regex::{Pattern, PatternSpec};
 use super::segment::Segment;
+use super::split::classes::is_known_to_reference;
 use crate::Result;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
@@ -95,7 +96,12 @@ impl Normalizer {
                 unicode_form(source, range, composed, compatible, out)
             }
             Self::Lowercase => chars().for_each(|(at, char)| {
-                char.to_lowercase().for_each(|lower| out.push_char(lower, source, at));
+                let lower = char.to_lowercase();
+                if char.is_ascii() || lower.clone().eq([char]) || is_known_to_reference(char) {
+                    lower.for_each(|lower| out.push_char(lower, source, at));
+                } else {
+                    out.push_char(char, source, at);
+                }
             }),
             Self::StripAccents => chars()
                 .filter(|&(_, char)| !unicode::char::is_combining_mark(char))

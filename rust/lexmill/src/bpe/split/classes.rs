@@ -1,7 +1,7 @@
 //! The character classes of the split patterns, at the reference's Unicode version.
 
 use once_cell::race::OnceBox;
-use regex_syntax::hir::{Class, HirKind};
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
 
 pub const LETTER: u8 = 1;
 pub const NUMBER: u8 = 2;
@@ -65,7 +65,21 @@ impl Classes {
     }
 }
 
-fn ranges(pattern: &str) -> regex_syntax::hir::ClassUnicode {
+/// Whether the reference's case and number tables have the character. They are those of Unicode 17,
+/// whereas ours come with the compiler, and would else make ids depend on it.
+pub fn is_known_to_reference(char: char) -> bool {
+    /// The capitals and numbers that are new in Unicode 17.
+    const LATEST: &str =
+        r"\uA7CE\uA7D2\uA7D4\u{11DE0}-\u{11DE9}\u{16EA0}-\u{16EB8}\u{16FF4}-\u{16FF6}";
+    static KNOWN: OnceBox<ClassUnicode> = OnceBox::new();
+    let build = || Box::new(ranges(&format!(r"[\p{{Age={UNICODE_VERSION}}}{LATEST}]")));
+    let known = KNOWN.get_or_init(build).ranges();
+    let has = |range: &ClassUnicodeRange| range.start() <= char;
+    char <= known[0].end()
+        || known.get(known.partition_point(|range| range.end() < char)).is_some_and(has)
+}
+
+fn ranges(pattern: &str) -> ClassUnicode {
     match regex_syntax::parse(pattern).map(|hir| hir.into_kind()) {
         Ok(HirKind::Class(Class::Unicode(class))) => class,
         _ => unreachable!("{pattern} is a class"),

@@ -72,7 +72,7 @@ impl Bounds {
 
 #[inline(always)]
 pub fn pieces(bounds: &[u32]) -> impl Iterator<Item = Range<usize>> {
-    bounds.windows(2).map(|ends| ends[0] as usize..ends[1] as usize)
+    bounds.array_windows().map(|&[start, end]| start as usize..end as usize)
 }
 
 type Emit<'a> = &'a mut dyn FnMut(&mut [u32]);
@@ -137,7 +137,9 @@ impl Splitter {
             }
             &Self::Digits(behavior) => {
                 let mut joiner = Joiner::new(behavior, false, &mut shifted);
-                for (at, digit) in text.match_indices(char::is_numeric) {
+                let is_digit =
+                    |char: char| char.is_numeric() && classes::is_known_to_reference(char);
+                for (at, digit) in text.match_indices(is_digit) {
                     joiner.matched(at..at + digit.len())?;
                 }
                 joiner.finish(text.len())
