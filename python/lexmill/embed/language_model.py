@@ -32,7 +32,7 @@ class LanguageModel(IterativeModel):
     #: Noise words for each prediction.
     negative: int = 28
     #: The learning rate at the start.
-    alpha: float = 0.05
+    alpha: float = 0.075
     min_alpha: float = 0.0001
     min_count: int = 2
 
@@ -115,7 +115,8 @@ class LanguageModel(IterativeModel):
         """Unnormalised log-probabilities. Column k of `contexts` is the word k + 1 places back."""
         hidden = np.ones((len(contexts), self._outputs.shape[1]), np.float32)
         hidden[:, :-1] = (self.wv.vectors[contexts] * self._places).sum(axis=1)
-        return hidden @ self._outputs.T
+        scores: Floats = hidden @ self._outputs.T
+        return scores
 
     def _select(self, counts: Counts, known: _native.Keys | None = None) -> Counts:
         marks = _native.Keys(_ITEM_MARKS if counts[0].has_items else _WORD_MARKS)
