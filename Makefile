@@ -1,4 +1,4 @@
-# Every target does its own set-up, given Rust and Python 3.10 or later.
+# Every target does its own set-up, given Rust 1.100 and Python 3.14.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
@@ -8,16 +8,26 @@ export PYO3_PYTHON := $(BIN)/python
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1' 'maturin>=1.9,<2'
+	$(BIN)/python -m pip install --quiet --upgrade pip maturin
 
-$(VENV)/group-%: pyproject.toml | $(BIN)/maturin
+# gensim has no wheel for Python 3.14, and the C files in its source package are too old for it, so
+# Cython makes them again. The package lacks the source of its edit distances, which nothing here uses.
+$(VENV)/gensim: | $(BIN)/maturin
+	rm -rf $@-source && mkdir $@-source
+	$(BIN)/python -m pip download --quiet --no-deps --no-binary gensim --dest $@-source gensim==4.4.0
+	tar -xzf $@-source/*.tar.gz -C $@-source --strip-components 1 --exclude '*.c' --exclude '*.cpp'
+	echo 'FastSS = editdist = None' > $@-source/gensim/similarities/fastss.pyx
+	$(BIN)/python -m pip install --quiet $(abspath $@-source)
+	rm -r $@-source && touch $@
+
+$(VENV)/group-%: pyproject.toml | $(VENV)/gensim
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
 # A second environment, because tokenizers 1.x and 0.23 exclude each other.
 $(VENV)-peers/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --upgrade 'pip>=25.1'
+	$(@D)/bin/python -m pip install --quiet --upgrade pip
 	$(@D)/bin/python -m pip install --quiet --group fast-tokenizers
 	touch $@
 

@@ -17,7 +17,7 @@ DATA = Path(os.environ.get("LEXMILL_DATA", Path(__file__).parents[2] / "shared" 
 SCRATCH = CORPORA / "scratch"
 
 #: The call to time, and what judges its result afterwards.
-Trial = tuple[Callable[[], Any], Callable[[Any], str]]
+type Trial = tuple[Callable[[], Any], Callable[[Any], str]]
 
 
 @dataclasses.dataclass

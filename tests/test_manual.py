@@ -1,7 +1,9 @@
+import inspect
 import re
 
 import pytest
 
+import lexmill
 import manual
 
 every_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
@@ -18,6 +20,15 @@ def test_the_links_lead_somewhere(page):
         r"\]\((?!http|#)([^)#\s]+)", re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
     )
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", lexmill.__all__)
+def test_editors_can_read_every_signature(name):
+    value = getattr(lexmill, name)
+    public = [member for own, member in inspect.getmembers(value) if not own.startswith("_")]
+    for function in (getattr(member, "__func__", member) for member in [value, *public]):
+        if inspect.isfunction(function) and function.__module__.startswith("lexmill"):
+            assert inspect.signature(function).return_annotation is not inspect.Signature.empty
 
 
 def test_from_raw_text_to_vectors_to_entities(tmp_path):

@@ -3,5 +3,5 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 Calls = Iterator[tuple[str, Call] | tuple[str, Call, Call]]

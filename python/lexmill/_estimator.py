@@ -3,23 +3,13 @@
 import dataclasses
 import math
 import numbers
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from . import _model_file
 from ._job import Job
 from ._model_file import Entries, Stored
 from ._text import near_spellings
 from ._types import Path
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, dataclass_transform
-else:
-
-    def dataclass_transform(**_):
-        return lambda cls: cls
-
-
-_Model = TypeVar("_Model", bound="Estimator")
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -43,7 +33,7 @@ class Estimator:
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(kw_only=True, eq=False, repr=False)(cls)
 
-    def __new__(cls: type[_Model], *data: Any, **settings: Any) -> _Model:
+    def __new__(cls, *data: Any, **settings: Any) -> Self:
         if data:
             raise TypeError(
                 f"{cls.__name__} takes keyword settings only; "
@@ -87,7 +77,7 @@ class Estimator:
         """The settings, by name."""
         return {name: getattr(self, name) for name in self._defaults()}
 
-    def set_params(self, **settings: Any) -> "Self":
+    def set_params(self, **settings: Any) -> Self:
         """Changes settings. They take effect at the next `fit`."""
         self._check_names(settings, ValueError)
         vars(self).update(settings)
@@ -125,7 +115,7 @@ class Estimator:
         _model_file.save(path, type(self).__name__, settings, entries)
 
     @classmethod
-    def load(cls, path: Path) -> "Self":
+    def load(cls, path: Path) -> Self:
         """Reads what `save` wrote."""
         with _model_file.load(path, cls.__name__) as stored:
             model = cls(**stored.settings["params"])

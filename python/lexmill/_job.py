@@ -24,7 +24,7 @@ class Job:
         self._progress = progress
         self._bar: Any = None
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> Job:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from . import _native
 from ._types import Array, Path
 
-Entries = dict[str, Array | _native.Keys | _native.Tagger]
+type Entries = dict[str, Array | _native.Keys | _native.Tagger]
 _DTYPES = {"U8": "u1", "U32": "u4", "U64": "u8", "I64": "i8", "F32": "f4", "F64": "f8"}
 
 

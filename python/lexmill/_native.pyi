@@ -1,7 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
-
-from typing_extensions import Self
+from typing import Any, Self
 
 from ._job import Job
 from ._types import Array, Floats, Ids, Integers, Key, Path
@@ -10,12 +8,12 @@ VERSION: str
 MAP_FROM_BYTES: int
 MODELS_STAY_MAPPED: bool
 
-_Parts: TypeAlias = Iterable[Any]
-_Ragged: TypeAlias = tuple[Array, Integers]
-_Counts: TypeAlias = tuple[Keys, Integers]
-_Label: TypeAlias = str | int
-_Constraints: TypeAlias = tuple[Floats, Floats, Floats]
-_Sentences: TypeAlias = Iterable[Sequence[Any]]
+type _Parts = Iterable[Any]
+type _Ragged = tuple[Array, Integers]
+type _Counts = tuple[Keys, Integers]
+type _Label = str | int
+type _Constraints = tuple[Floats, Floats, Floats]
+type _Sentences = Iterable[Sequence[Any]]
 
 def simd_levels() -> list[str]: ...
 def simd_level() -> str: ...

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Path: TypeAlias = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
 #: A file, a folder, or the data itself.
-Source: TypeAlias = Path | Iterable[Any]
-Key: TypeAlias = str | int
+type Source = Path | Iterable[Any]
+type Key = str | int
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
-Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
-Ids: TypeAlias = np.ndarray[Any, np.dtype[np.uint32]]
+type Array = np.ndarray[Any, np.dtype[Any]]
+type Floats = np.ndarray[Any, np.dtype[np.float32]]
+type Integers = np.ndarray[Any, np.dtype[np.int64]]
+type Ids = np.ndarray[Any, np.dtype[np.uint32]]

@@ -6,7 +6,7 @@ marginals. A score of -inf excludes the paths through it. Scores are computed as
 """
 
 import os
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from . import _native
 from ._job import Job
 from ._types import Array, Floats, Integers
 from .crf.schemes import Constraints, constraints
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 __all__ = ["Constraints", "constraints", "forward_backward", "nbest", "sample", "viterbi"]
 
@@ -33,7 +30,7 @@ class Options(TypedDict, total=False):
 
 
 def viterbi(
-    emissions: Array, transitions: Array, lengths: Array | None = None, **options: "Unpack[Options]"
+    emissions: Array, transitions: Array, lengths: Array | None = None, **options: Unpack[Options]
 ) -> tuple[Integers, Array]:
     """The best path of each sequence, as (batch, steps), and its score."""
     paths, scores = nbest(emissions, transitions, lengths, 1, **options)
@@ -45,7 +42,7 @@ def nbest(
     transitions: Array,
     lengths: Array | None = None,
     n: int = 5,
-    **options: "Unpack[Options]",
+    **options: Unpack[Options],
 ) -> tuple[Integers, Array]:
     """The `n` best paths, as (batch, n, steps), and their scores. Missing ones score -inf."""
     scores, job = _prepare(emissions, transitions, lengths, **options)
@@ -55,7 +52,7 @@ def nbest(
 
 
 def forward_backward(
-    emissions: Array, transitions: Array, lengths: Array | None = None, **options: "Unpack[Options]"
+    emissions: Array, transitions: Array, lengths: Array | None = None, **options: Unpack[Options]
 ) -> tuple[Array, Floats]:
     """Each sequence's log Z, and the probability of each tag at each step."""
     scores, job = _prepare(emissions, transitions, lengths, **options)
@@ -70,7 +67,7 @@ def sample(
     n: int = 1,
     *,
     seed: int | None = None,
-    **options: "Unpack[Options]",
+    **options: Unpack[Options],
 ) -> Integers:
     """`n` paths drawn from each sequence's distribution, as (batch, n, steps)."""
     scores, job = _prepare(emissions, transitions, lengths, **options)

@@ -29,12 +29,12 @@ class Ragged:
         self._mapped_from: pathlib.Path | None = None
 
     @classmethod
-    def from_matrix(cls, matrix: Array) -> "Ragged":
+    def from_matrix(cls, matrix: Array) -> Ragged:
         """The rows of a 2-D array."""
         return cls(matrix.reshape(-1), np.arange(len(matrix) + 1) * matrix.shape[1])
 
     @classmethod
-    def load(cls, path: Path) -> "Ragged":
+    def load(cls, path: Path) -> Ragged:
         """Maps a token file that `Tokenizer.encode_files` or `save` wrote."""
         size = pathlib.Path(path).stat().st_size
         with _model_file.load(index_path(path), "Ragged") as stored:
@@ -67,8 +67,8 @@ class Ragged:
     @overload
     def __getitem__(self, index: int) -> Array: ...
     @overload
-    def __getitem__(self, index: slice) -> "Ragged": ...
-    def __getitem__(self, index: int | slice) -> "Array | Ragged":
+    def __getitem__(self, index: slice) -> Ragged: ...
+    def __getitem__(self, index: int | slice) -> Array | Ragged:
         if not isinstance(index, slice):
             row = range(len(self))[operator.index(index)]
             return self.ids[self.offsets[row] : self.offsets[row + 1]]
@@ -94,7 +94,7 @@ class Ragged:
         values = self.ids.tolist()
         return [values[start:end] for start, end in itertools.pairwise(self.offsets.tolist())]
 
-    def take(self, rows: Integers) -> "Ragged":
+    def take(self, rows: Integers) -> Ragged:
         """A copy of these rows, in this order."""
         starts = self.offsets[:-1][rows]
         lengths = self.offsets[1:][rows] - starts
@@ -102,11 +102,11 @@ class Ragged:
         places = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
         return Ragged(self.ids[places], offsets)
 
-    def select(self, wanted: Array) -> "Ragged":
+    def select(self, wanted: Array) -> Ragged:
         """The same rows, with only the values where the flat mask `wanted` is true."""
         return Ragged(self.ids[wanted], np.concatenate([[0], np.cumsum(wanted)])[self.offsets])
 
-    def blocks(self, size: int = 1 << 20) -> Iterator["Ragged"]:
+    def blocks(self, size: int = 1 << 20) -> Iterator[Ragged]:
         """Views of consecutive rows, of about `size` values each."""
         cuts = np.searchsorted(self.offsets, np.arange(size, self.offsets[-1], size))
         for start, end in itertools.pairwise(np.unique([0, *cuts, len(self)])):

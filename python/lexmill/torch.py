@@ -89,11 +89,11 @@ class CRF(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     def forward(
         self,
-        emissions: "torch.Tensor",
-        tags: "torch.Tensor",
-        mask: "torch.Tensor | None" = None,
+        emissions: torch.Tensor,
+        tags: torch.Tensor,
+        mask: torch.Tensor | None = None,
         reduction: str = "sum",
-    ) -> "torch.Tensor":
+    ) -> torch.Tensor:
         """The log-likelihood of `tags`, reduced by "none", "sum", "mean" or "token_mean"."""
         if reduction not in _REDUCTIONS:
             raise ValueError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")
@@ -107,9 +107,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc, unused-ignore]
             values if reduction == "none" else values.sum() if reduction == "sum" else values.mean()
         )
 
-    def decode(
-        self, emissions: "torch.Tensor", mask: "torch.Tensor | None" = None
-    ) -> list[list[int]]:
+    def decode(self, emissions: torch.Tensor, mask: torch.Tensor | None = None) -> list[list[int]]:
         """The best tags for the unmasked steps of each sequence."""
         paths, scores = self._infer(chain.viterbi, emissions, mask)
         if np.isneginf(scores).any():
@@ -118,19 +116,17 @@ class CRF(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         tags, ends = paths[is_kept].tolist(), is_kept.sum(axis=1).cumsum().tolist()
         return [tags[start:end] for start, end in itertools.pairwise([0, *ends])]
 
-    def marginals(
-        self, emissions: "torch.Tensor", mask: "torch.Tensor | None" = None
-    ) -> "torch.Tensor":
+    def marginals(self, emissions: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
         """The probability of each tag at each step, shaped as `emissions`, with no gradient."""
         marginals = torch.from_numpy(self._infer(chain.forward_backward, emissions, mask)[1])
         return self._by_batch(marginals).to(emissions.device)
 
-    def _by_batch(self, tensor: "torch.Tensor") -> "torch.Tensor":
+    def _by_batch(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor if self.batch_first or tensor.dim() < 2 else tensor.transpose(0, 1)
 
     def _arrange(
-        self, emissions: "torch.Tensor", mask: "torch.Tensor | None"
-    ) -> tuple["torch.Tensor", chain.Options]:
+        self, emissions: torch.Tensor, mask: torch.Tensor | None
+    ) -> tuple[torch.Tensor, chain.Options]:
         if emissions.dim() != 3 or emissions.size(2) != self.num_tags:
             raise ValueError(
                 f"emissions must have three dimensions, the last of {self.num_tags} tags, "
@@ -140,7 +136,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         options = chain.Options(mask=kept, constraints=self.constraints, threads=self.threads)
         return self._by_batch(emissions), options
 
-    def _infer(self, function: Any, emissions: "torch.Tensor", mask: "torch.Tensor | None") -> Any:
+    def _infer(self, function: Any, emissions: torch.Tensor, mask: torch.Tensor | None) -> Any:
         emissions, options = self._arrange(emissions, mask)
         start, end = _numpy(self.start_transitions), _numpy(self.end_transitions)
         return function(

@@ -63,7 +63,7 @@ def test_overflow_windows_with_offsets(question):
     batch = own.encode_padded(
         *inputs, max_length=24, stride=5, truncation=strategy, return_offsets=True
     )
-    firsts = map(reference.encode, *inputs)
+    firsts = map(reference.encode, *inputs, strict=True)
     expected = [(at, row) for at, first in enumerate(firsts) for row in (first, *first.overflowing)]
     assert batch["overflow_to_sample_mapping"].tolist() == [at for at, _ in expected]
     for ids, spans, (_, row) in zip(

@@ -76,7 +76,7 @@ def relabel(labels, scheme):
     return (
         labels
         if scheme == "BIO"
-        else [list(map(new, ["O", *own], own, [*own[1:], "O"])) for own in labels]
+        else [list(map(new, ["O", *own[:-1]], own, [*own[1:], "O"], strict=True)) for own in labels]
     )
 
 

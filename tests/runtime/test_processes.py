@@ -29,7 +29,7 @@ if (child := os.fork()) == 0:
     os._exit(tok.encode_batch(lines, threads=2).tolist() != expected)
 print(os.waitpid(child, 0)[1], tok.encode_batch(lines, threads=2).tolist() == expected)
 """
-    # Python 3.12 and later warn of live threads at a fork, and warnings are errors here.
+    # Python warns of live threads at a fork, and warnings are errors here.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     assert samples.run_python(PRELUDE + code, env=environment) == "0 True\n"
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
@@ -14,10 +14,7 @@ from ..ragged import Ragged, index_path
 from .padding import Side, Strategy, layout, readable, word_lengths
 from .training import string_list
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-Texts = Iterable[str | bytes]
+type Texts = Iterable[str | bytes]
 _PLAIN = {adds: _native.EncodeOptions(adds, None, None, None) for adds in (False, True)}
 
 
@@ -44,12 +41,12 @@ class Encoder(_native.Tokenizer):
         """The special tokens and their ids."""
         return {token: id_ for token, id_, is_special in self._added_tokens() if is_special}
 
-    def tokenize(self, text: str, **options: "Unpack[Options]") -> list[str]:
+    def tokenize(self, text: str, **options: Unpack[Options]) -> list[str]:
         """The tokens of a text as the vocabulary spells them, without added special tokens."""
         return [self.id_to_token(id_) or "" for id_ in self.encode(text, False, **options).tolist()]
 
     def encode_batch(
-        self, texts: Texts, add_special_tokens: bool = True, **options: "Unpack[Options]"
+        self, texts: Texts, add_special_tokens: bool = True, **options: Unpack[Options]
     ) -> Ragged:
         """The ids of many texts: a list, an iterator, or a NumPy, pandas or Arrow column."""
         engine_options, job = self._prepare(add_special_tokens, None, **options)
@@ -58,14 +55,14 @@ class Encoder(_native.Tokenizer):
         return Ragged(*ids)
 
     def encode_with_offsets(
-        self, text: str | bytes, add_special_tokens: bool = True, **options: "Unpack[Options]"
+        self, text: str | bytes, add_special_tokens: bool = True, **options: Unpack[Options]
     ) -> tuple[Ids, Array]:
         """The ids, and for each the start and end of its characters, as an (n, 2) array."""
         ids, spans = self.encode_batch_with_offsets([text], add_special_tokens, **options)
         return ids.ids, spans.ids
 
     def encode_batch_with_offsets(
-        self, texts: Texts, add_special_tokens: bool = True, **options: "Unpack[Options]"
+        self, texts: Texts, add_special_tokens: bool = True, **options: Unpack[Options]
     ) -> tuple[Ragged, Ragged]:
         """The ids of many texts, and their character spans in rows of the same lengths."""
         engine_options, job = self._prepare(add_special_tokens, None, **options)
@@ -74,7 +71,7 @@ class Encoder(_native.Tokenizer):
         return Ragged(*ids), Ragged(spans, ids[1])
 
     def count_tokens(
-        self, texts: str | Texts, add_special_tokens: bool = True, **options: "Unpack[Options]"
+        self, texts: str | Texts, add_special_tokens: bool = True, **options: Unpack[Options]
     ) -> Any:
         """The number of tokens in one text, or an array with that of each of many."""
         is_one = isinstance(texts, str | bytes)
@@ -100,7 +97,7 @@ class Encoder(_native.Tokenizer):
         return_offsets: bool = False,
         return_special_tokens_mask: bool = False,
         add_special_tokens: bool = True,
-        **options: "Unpack[Options]",
+        **options: Unpack[Options],
     ) -> dict[str, Array]:
         """Cuts and pads texts into "input_ids" and "attention_mask", reading little more.
 
@@ -138,7 +135,7 @@ class Encoder(_native.Tokenizer):
         drop_last: bool = False,
         dtype: Any = "int64",
         add_special_tokens: bool = True,
-        **options: "Unpack[Options]",
+        **options: Unpack[Options],
     ) -> Array:
         """Joins documents, each followed by `end_token`, and cuts them into rows of `length`.
 
@@ -170,7 +167,7 @@ class Encoder(_native.Tokenizer):
         field: str = "text",
         encoding: str | None = None,
         add_special_tokens: bool = True,
-        **options: "Unpack[Options]",
+        **options: Unpack[Options],
     ) -> Ragged:
         """Streams text, JSONL or Parquet files to one flat file of ids, and returns it mapped.
 
@@ -212,7 +209,7 @@ class Encoder(_native.Tokenizer):
         with Job(threads, progress) as job:
             return self._decode_batch(flat, skip_special_tokens, job)
 
-    def _encode_with_options(self, text: Any, adds: bool, **options: "Unpack[Options]") -> Ids:
+    def _encode_with_options(self, text: Any, adds: bool, **options: Unpack[Options]) -> Ids:
         """The rest of `encode`: options, long texts for all threads, and wrong types."""
         if not isinstance(text, str | bytes):
             raise TypeError(
@@ -222,7 +219,7 @@ class Encoder(_native.Tokenizer):
         return self.encode_batch([text], adds, **options).ids
 
     def _count_parts(
-        self, parts: Iterable[Any], adds: bool, **options: "Unpack[Options]"
+        self, parts: Iterable[Any], adds: bool, **options: Unpack[Options]
     ) -> Integers:
         engine_options, job = self._prepare(adds, None, **options)
         with job:

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from .. import _sources
 
-Side = Literal["left", "right"]
-Strategy = Literal["longest_first", "only_first", "only_second"]
+type Side = Literal["left", "right"]
+type Strategy = Literal["longest_first", "only_first", "only_second"]
 _IS_LEFT = {"left": True, "right": False}
 _LARGEST = 2**31
 

@@ -3,7 +3,7 @@
 import os
 import pathlib
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self, Unpack
 
 from .. import _native, _sources
 from .._extras import require
@@ -13,9 +13,6 @@ from .._types import Path, Source
 from .encoding import Encoder
 from .training import TrainSettings, new_trainer, string_list
 
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
-
 
 class Tokenizer(Encoder):
     """A BPE tokenizer with the results of Hugging Face's `tokenizers` 0.23.
@@ -24,7 +21,7 @@ class Tokenizer(Encoder):
     belong to each call, so threads and forked workers can share one.
     """
 
-    def __new__(cls, engine: _native.Tokenizer | None = None) -> "Self":
+    def __new__(cls, engine: _native.Tokenizer | None = None) -> Self:
         if not isinstance(engine, _native.Tokenizer):
             raise TypeError(
                 "use Tokenizer.load(path), Tokenizer.from_pretrained or Tokenizer.train"
@@ -41,8 +38,8 @@ class Tokenizer(Encoder):
         encoding: str | None = None,
         threads: int | None = None,
         progress: bool | None = None,
-        **settings: "Unpack[TrainSettings]",
-    ) -> "Self":
+        **settings: Unpack[TrainSettings],
+    ) -> Self:
         """Learns a vocabulary from a file, a folder, `files` or an iterable of texts.
 
         See `TrainSettings` for `vocab_size`, `special_tokens` and the rest.
@@ -54,13 +51,13 @@ class Tokenizer(Encoder):
             return cls(trainer.learn(job))
 
     @classmethod
-    def load(cls, path: Path) -> "Self":
+    def load(cls, path: Path) -> Self:
         """Reads a tokenizer.json, a folder that holds one, or lexmill's own file."""
         file = pathlib.Path(path)
         return cls(cls._load(file / "tokenizer.json" if file.is_dir() else file))
 
     @classmethod
-    def from_pretrained(cls, name: Path, **hub_options: Any) -> "Self":
+    def from_pretrained(cls, name: Path, **hub_options: Any) -> Self:
         """Loads from a local path or the Hugging Face Hub, which takes `revision=` and `token=`."""
         if pathlib.Path(name).exists():
             return cls.load(name)
@@ -68,21 +65,21 @@ class Tokenizer(Encoder):
         return cls.load(hub.hf_hub_download(os.fspath(name), "tokenizer.json", **hub_options))
 
     @classmethod
-    def from_str(cls, json: str) -> "Self":
+    def from_str(cls, json: str) -> Self:
         """Parses the content of a tokenizer.json."""
         return cls(cls._from_json(json))
 
     @classmethod
     def from_tiktoken(
         cls, path: Path, pattern: str, special_tokens: Mapping[str, int] | None = None
-    ) -> "Self":
+    ) -> Self:
         """Reads a rank file. `pattern` is a regex or a name, such as "cl100k" or "o200k"."""
         return cls(cls._from_tiktoken(path, pattern, list((special_tokens or {}).items())))
 
     @classmethod
     def from_vocab_merges(
         cls, vocab: Path, merges: Path, pattern: str = "gpt2", special_tokens: Iterable[str] = ()
-    ) -> "Self":
+    ) -> Self:
         """Reads the vocab.json and merges.txt of a byte-level model."""
         specials = string_list(special_tokens, "special_tokens")
         return cls(cls._from_vocab_merges(vocab, merges, pattern, specials))
@@ -108,7 +105,7 @@ class Tokenizer(Encoder):
         return type(self)._unpickle, (self._to_bytes(),)
 
     @classmethod
-    def _unpickle(cls, content: bytes) -> "Self":
+    def _unpickle(cls, content: bytes) -> Self:
         return cls(cls._from_bytes(content))
 
     def __len__(self) -> int:

@@ -201,7 +201,8 @@ def _label_columns(
     def chances(labels: list[Any], tokens: list[dict[Any, float]]) -> list[str]:
         return [f"{own.get(label, 0):.3f}" for label, own in zip(labels, tokens, strict=True)]
 
-    return [part for own in columns for part in (own, list(map(chances, own, marginals)))]
+    pairs = ((own, list(map(chances, own, marginals, strict=True))) for own in columns)
+    return [column for pair in pairs for column in pair]
 
 
 @crf.command()

@@ -3,13 +3,11 @@
 import os
 import pathlib
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from .. import _sources
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 threads = click.option("--threads", type=int, help="[default: every usable CPU]")
 encoding = click.option("--encoding", help="Of the input, if it is not UTF-8 and has no BOM.")
@@ -18,7 +16,9 @@ inputs = click.argument("files", nargs=-1, metavar="[FILES]...")
 model = click.argument("model")
 
 
-def output(description: str, required: bool = True) -> Callable[[Command], Command]:
+def output[Command: Callable[..., Any]](
+    description: str, required: bool = True
+) -> Callable[[Command], Command]:
     return click.option("-o", "--output", metavar="PATH", required=required, help=description)
 
 

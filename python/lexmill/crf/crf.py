@@ -2,7 +2,7 @@
 
 import pathlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from .tagger import Tagger
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from typing_extensions import Self
 
     from ..embed.keyed_vectors import KeyedVectors
 
@@ -45,7 +44,7 @@ _FEATURE_DEFAULTS = {"all_possible_states": False, "all_possible_transitions": F
 _QUICK_DEFAULTS = {"period": 5, "delta": 0.02}
 
 #: From the weights to the loss of all the sentences, and its gradient.
-Objective = Callable[[Floats], tuple[float, Floats]]
+type Objective = Callable[[Floats], tuple[float, Floats]]
 
 
 class CRF(Tagger):
@@ -110,7 +109,7 @@ class CRF(Tagger):
         y_dev: Iterable[Sequence[Label]] | None = None,
         *,
         sample_weight: Iterable[float] | None = None,
-    ) -> "Self":
+    ) -> Self:
         """Learns from sentences of words, column tuples or feature dicts, and their labels.
 
         A label may be None where it is unknown, or a set of those that are possible. With a
@@ -129,7 +128,7 @@ class CRF(Tagger):
         return _figures.losses(self.losses_, "iteration", ax, path)
 
     @classmethod
-    def load(cls, path: Path) -> "Self":
+    def load(cls, path: Path) -> Self:
         """Reads what `save` wrote, or a CRFsuite model."""
         with pathlib.Path(path).open("rb") as file:
             if file.read(4) != b"lCRF":
@@ -147,7 +146,7 @@ class CRF(Tagger):
         y_dev: Iterable[Sequence[Label]] | None,
         sample_weight: Iterable[float] | None,
         distribute: Callable[[_native.Tagger, TrainingData, Floats | None], Objective] | None,
-    ) -> "Self":
+    ) -> Self:
         self._check_values()
         if (X_dev is None) != (y_dev is None):
             raise ValueError("give both X_dev and y_dev, or neither")

@@ -7,9 +7,9 @@ from .. import _native
 from .schemes import Label, SpanLabels
 
 #: Each token is a word, a tuple of columns, or a dict or list of features.
-Sentences = Iterable[Sequence[Any]]
+type Sentences = Iterable[Sequence[Any]]
 #: For each token a label, a set of possible labels, or None for any.
-PartialLabels = Iterable[Sequence[Label | Collection[Label] | None]]
+type PartialLabels = Iterable[Sequence[Label | Collection[Label] | None]]
 
 
 class TrainingData:

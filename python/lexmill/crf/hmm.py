@@ -1,14 +1,11 @@
 """The generative baseline."""
 
-from typing import TYPE_CHECKING
+from typing import Self
 
 from .. import _native
 from .._model_file import to_json
 from .data import PartialLabels, Sentences, TrainingData
 from .tagger import Tagger
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class HMM(Tagger):
@@ -23,7 +20,7 @@ class HMM(Tagger):
 
     _ranges = {"smoothing": (1e-12, 1e12), "max_suffix": (0, 100), "rare_count": (0, 2**62)}
 
-    def fit(self, X: Sentences, y: PartialLabels) -> "Self":
+    def fit(self, X: Sentences, y: PartialLabels) -> Self:
         """Counts sentences of words, or of tuples that start with the word, and their labels."""
         self._check_values()
         data = TrainingData(X, y)

@@ -1,16 +1,16 @@
 """Span labels such as B-PER: which scheme they follow, what it forbids, and the spans they mark."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._types import Array, Floats, Integers
 
-Label: TypeAlias = str | int
-Scheme = Literal["BIO", "BIOES", "IOB1"]
+type Label = str | int
+type Scheme = Literal["BIO", "BIOES", "IOB1"]
 #: A transition. None stands for the start of a sentence on the left, and for its end on the right.
-Pair: TypeAlias = tuple[Label | None, Label | None]
+type Pair = tuple[Label | None, Label | None]
 
 OUTSIDE, BEGIN, INSIDE, END, SINGLE = range(5)
 _ROLES = {"O": OUTSIDE, "B": BEGIN, "I": INSIDE, "E": END, "S": SINGLE}

@@ -79,7 +79,7 @@ class TagScores:
         ax.set_xticks(range(len(names)), names, rotation=90, **_figures.PLAIN_TEXT)
         ax.set_yticks(range(len(names)), names, **_figures.PLAIN_TEXT)
         ax.set(xlabel="predicted", ylabel="true")
-        for row, column in np.argwhere(counts):
+        for row, column in np.argwhere(counts).tolist():
             color = "white" if shares[row, column] > 0.4 else _figures.INK
             ax.text(column, row, counts[row, column], ha="center", va="center", size=7, color=color)
         return _figures.finish(ax, path)

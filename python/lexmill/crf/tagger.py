@@ -114,7 +114,16 @@ class Tagger(Estimator):
         paths, probabilities = self._confident(X, fixed)
         kinds, first, end, confidence = self._spans(paths, probabilities)
         bases = paths.offsets[np.searchsorted(paths.offsets, first, side="right") - 1]
-        spans = list(map(Span, kinds, (first - bases).tolist(), (end - bases).tolist(), confidence))
+        spans = list(
+            map(
+                Span,
+                kinds,
+                (first - bases).tolist(),
+                (end - bases).tolist(),
+                confidence,
+                strict=True,
+            )
+        )
         cuts = np.searchsorted(first, paths.offsets).tolist()
         return [spans[start:end] for start, end in itertools.pairwise(cuts)]
 
@@ -129,7 +138,8 @@ class Tagger(Estimator):
 
         def spans(labels: Iterable[Label], starts: Array, ends: Array, sure: list[float]) -> Any:
             bounds = starts.tolist(), ends.tolist()
-            return map(TextSpan, map(text.__getitem__, map(slice, *bounds)), labels, *bounds, sure)
+            texts = map(text.__getitem__, map(slice, *bounds, strict=True))
+            return map(TextSpan, texts, labels, *bounds, sure, strict=True)
 
         labels = map(self.classes_.__getitem__, paths.ids.tolist())
         tagged = TaggedText(spans(labels, places[:, 0], places[:, 1], probabilities[:, 0].tolist()))

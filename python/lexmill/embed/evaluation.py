@@ -15,7 +15,7 @@ from .._types import Array, Path
 from .search import unit
 from .vector_table import VectorTable
 
-Sections = list[tuple[str, list[list[str]]]]
+type Sections = list[tuple[str, list[list[str]]]]
 
 
 class Correlation(NamedTuple):
@@ -159,8 +159,8 @@ def score_pairs(
 def _ranks(values: Array) -> Array:
     """Equal values share the mean of their ranks."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks: Array = np.cumsum(counts) - (counts - 1) / 2
-    return ranks[inverse]
+    ranks: Array = (np.cumsum(counts) - (counts - 1) / 2)[inverse]
+    return ranks
 
 
 def _correlation(first: Array, second: Array) -> Correlation:

@@ -1,7 +1,7 @@
 """The life of a model that is trained by epochs: starting, checkpoints, resuming and going on."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack
 
 import numpy as np
 
@@ -14,13 +14,12 @@ from .reading import CorpusModel, Counts, Files
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from typing_extensions import Self, Unpack
 
 #: Called with the model after each epoch. Returning True stops the run.
-Callback = Callable[[Any], object]
+type Callback = Callable[[Any], object]
 INPUT, OUTPUT = 0, 1
 WHOLE_EPOCH = (0.0, 1.0)
-Start = Literal["fresh", "more", "resumed"]
+type Start = Literal["fresh", "more", "resumed"]
 
 
 class Trainer(Protocol):
@@ -58,8 +57,8 @@ class IterativeModel(CorpusModel):
         initial: KeyedVectors | None = None,
         callback: Callback | None = None,
         checkpoint: Path | None = None,
-        **files: "Unpack[Files]",
-    ) -> "Self":
+        **files: Unpack[Files],
+    ) -> Self:
         """Trains from the start, on a file, a folder, `files=` or an iterable that is read once.
 
         Words that `initial` has start from those vectors. After each epoch the model is saved to
@@ -78,8 +77,8 @@ class IterativeModel(CorpusModel):
         *,
         callback: Callback | None = None,
         checkpoint: Path | None = None,
-        **files: "Unpack[Files]",
-    ) -> "Self":
+        **files: Unpack[Files],
+    ) -> Self:
         """Goes on for `epochs` more epochs on new text. Its new words join the vocabulary."""
         start: Start = "more" if self.__sklearn_is_fitted__() else "fresh"
         return self._train(source, files, start, callback, checkpoint)
@@ -90,8 +89,8 @@ class IterativeModel(CorpusModel):
         *,
         callback: Callback | None = None,
         checkpoint: Path | None = None,
-        **files: "Unpack[Files]",
-    ) -> "Self":
+        **files: Unpack[Files],
+    ) -> Self:
         """Finishes a run that was stopped, or loaded from its checkpoint, on the same corpus."""
         if self.epochs_done >= self.epochs:
             return self
@@ -109,7 +108,7 @@ class IterativeModel(CorpusModel):
         callback: Callback | None,
         checkpoint: Path | None,
         initial: KeyedVectors | None = None,
-    ) -> "Self":
+    ) -> Self:
         if checkpoint is not None:
             inputs = _sources.corpus_files(source, files.get("files"))
             _sources.refuse_overwrite(checkpoint, inputs)

@@ -76,7 +76,7 @@ class KeyedVectors(SimilarityQueries):
         encoding: str | None = None,
         threads: int | None = None,
         progress: bool | None = None,
-    ) -> "KeyedVectors":
+    ) -> KeyedVectors:
         """Reads the vectors of any lexmill model, or a word2vec, GloVe or fastText file.
 
         The format is told from the content, and other tools' files may be compressed. `limit` takes
@@ -101,7 +101,7 @@ class KeyedVectors(SimilarityQueries):
     @classmethod
     def load_word2vec_format(
         cls, fname: Path, *, binary: bool = False, no_header: bool = False, **options: Any
-    ) -> "KeyedVectors":
+    ) -> KeyedVectors:
         """gensim's name for `load`, which sees `binary` and `no_header` for itself."""
         return cls.load(fname, **options)
 
@@ -122,7 +122,7 @@ class KeyedVectors(SimilarityQueries):
         head = self._head(limit)
         plots.projector(folder, head.index_to_key, head.vectors)
 
-    def _head(self, limit: int | None) -> "KeyedVectors":
+    def _head(self, limit: int | None) -> KeyedVectors:
         if limit is None or limit >= len(self):
             return self
         counts = None if self.counts is None else self.counts[:limit]
@@ -139,7 +139,7 @@ class KeyedVectors(SimilarityQueries):
         return facts, {**entries, "keys": self._keys, "vectors": self.vectors}
 
     @classmethod
-    def _restore(cls, stored: Stored) -> "KeyedVectors":
+    def _restore(cls, stored: Stored) -> KeyedVectors:
         keys = stored.keys("keys")
         counts = stored.array("counts", np.int64, len(keys)) if "counts" in stored else None
         vectors = cls(keys, stored.array("vectors", np.float32, len(keys), None), counts)

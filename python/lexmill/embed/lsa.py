@@ -1,7 +1,7 @@
 """Latent semantic analysis."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from .keyed_vectors import KeyedVectors
 from .reading import Files
 from .search import inverse_norms, nearest, unit
 from .svd import truncated_svd
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
 
 
 class LSA(FactorizedModel):
@@ -32,7 +29,7 @@ class LSA(FactorizedModel):
     _choices = FactorizedModel._choices | {"weighting": ("tfidf", "count")}
     _fitted = (*FactorizedModel._fitted, "document_vectors", "idf")
 
-    def fit(self, source: Source | None = None, y: None = None, **files: "Unpack[Files]") -> "Self":
+    def fit(self, source: Source | None = None, y: None = None, **files: Unpack[Files]) -> Self:
         """Factorizes a file, a folder, `files=` or an iterable of documents."""
         with self._job() as job:
             corpus, (keys, counts) = self._read_frequent(source, files, job)
@@ -52,7 +49,7 @@ class LSA(FactorizedModel):
         return self
 
     def fit_transform(
-        self, source: Source | None = None, y: None = None, **files: "Unpack[Files]"
+        self, source: Source | None = None, y: None = None, **files: Unpack[Files]
     ) -> Floats:
         """`fit`, then `document_vectors`."""
         return self.fit(source, **files).document_vectors

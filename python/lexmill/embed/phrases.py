@@ -1,7 +1,7 @@
 """Collocations such as new_york."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
@@ -9,9 +9,6 @@ from .. import _native, _sources
 from .._model_file import Entries, Stored, to_json
 from .._types import Array, Source
 from .reading import Files, Reader
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
 
 
 class Phrases(Reader):
@@ -31,7 +28,7 @@ class Phrases(Reader):
     _choices = Reader._choices | {"scoring": ("default", "npmi")}
     _fitted = ("_phrases", "_scores")
 
-    def fit(self, source: Source | None = None, **files: "Unpack[Files]") -> "Self":
+    def fit(self, source: Source | None = None, **files: Unpack[Files]) -> Self:
         """Counts a file, a folder, `files=` or an iterable of sentences."""
         self._check_values()
         if self.scoring == "npmi" and self.threshold >= 1:
@@ -60,7 +57,7 @@ class Phrases(Reader):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_joiner"}
 
-    def __sklearn_clone__(self) -> "Self":
+    def __sklearn_clone__(self) -> Self:
         # As another model's setting, it must stay trained.
         return self
 

@@ -1,15 +1,12 @@
 """Word vectors from positive pointwise mutual information."""
 
-from typing import TYPE_CHECKING
+from typing import Self, Unpack
 
 from .._types import Source
 from .factorized import FactorizedModel
 from .keyed_vectors import KeyedVectors
 from .reading import Files
 from .svd import truncated_svd
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
 
 
 class PMI(FactorizedModel):
@@ -32,7 +29,7 @@ class PMI(FactorizedModel):
         "singular_power": (0.0, 1.0),
     }
 
-    def fit(self, source: Source | None = None, **files: "Unpack[Files]") -> "Self":
+    def fit(self, source: Source | None = None, **files: Unpack[Files]) -> Self:
         """Counts a file, a folder, `files=` or an iterable of sentences, and factorizes."""
         with self._job() as job:
             corpus, (keys, counts) = self._read_frequent(source, files, job)

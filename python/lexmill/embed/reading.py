@@ -10,7 +10,7 @@ from .._model_file import Entries, Stored
 from .._types import Integers, Path, Source
 from ..ragged import Ragged
 
-Counts = tuple[_native.Keys, Integers]
+type Counts = tuple[_native.Keys, Integers]
 LARGE = 2**62
 MAX_VECTOR_SIZE = 2**20 - 4
 

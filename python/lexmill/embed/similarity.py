@@ -14,7 +14,7 @@ from .vector_table import VectorTable, listed
 
 #: A key or a vector, alone or with a weight.
 Term = Key | Array | tuple[Key | Array, float]
-Ranking = list[tuple[Key, float]]
+type Ranking = list[tuple[Key, float]]
 
 
 class SimilarityQueries(VectorTable):

@@ -46,7 +46,7 @@ class Ngrams:
         return {"ngrams": self.shape}, {"ngram_vectors": self.rows, **used}
 
     @classmethod
-    def restore(cls, stored: Stored, size: int) -> "Ngrams":
+    def restore(cls, stored: Stored, size: int) -> Ngrams:
         min_n, max_n, bucket = stored.settings["ngrams"]
         used = stored.array("ngram_buckets", np.int64, None) if "ngram_buckets" in stored else None
         rows = stored.array(
@@ -77,7 +77,7 @@ class Tokens:
         return {}, {"tokenizer": tokenizer, "token_ids": self.ids}
 
     @classmethod
-    def restore(cls, stored: Stored, rows: Floats) -> "Tokens":
+    def restore(cls, stored: Stored, rows: Floats) -> Tokens:
         tokenizer = Tokenizer._unpickle(stored.array("tokenizer", np.uint8, None).tobytes())
         ids = stored.array("token_ids", np.int64, len(rows))
         if ((ids < 0) | (ids >= 2 * tokenizer.vocab_size)).any():

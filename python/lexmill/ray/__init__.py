@@ -3,7 +3,7 @@
 A source is a path or `files=` that every machine can read, a Ray Data set, or data in memory.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 from .._types import Source
 from ..crf.crf import CRF
@@ -15,10 +15,10 @@ from .embed import fit_vectors
 
 __all__ = ["WorkerLostError", "encode", "fit", "train_tokenizer"]
 
-_Model = TypeVar("_Model", Word2Vec, FastText, CRF)
 
-
-def fit(estimator: _Model, source: Source | None = None, *, workers: int, **options: Any) -> _Model:
+def fit[Model: (Word2Vec, FastText, CRF)](
+    estimator: Model, source: Source | None = None, *, workers: int, **options: Any
+) -> Model:
     """Trains a `Word2Vec`, `FastText` or `CRF` on `workers` actors, and returns it.
 
     The estimator's `threads` is for each worker. See `fit_vectors` and `fit_crf` for the options.

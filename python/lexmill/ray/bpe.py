@@ -1,7 +1,7 @@
 """BPE from sharded counts, and tokenizing a Ray Data set."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from .._job import Job
 from .._types import Path, Source
@@ -10,9 +10,6 @@ from ..bpe.tokenizer import Tokenizer
 from ..bpe.training import TrainSettings, new_trainer, string_list
 from ..embed.reading import Counts
 from .cluster import Cluster, Shard, shards
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class _Counter:
@@ -33,7 +30,7 @@ def train_tokenizer(
     field: str = "text",
     encoding: str | None = None,
     threads: int | None = None,
-    **settings: "Unpack[TrainSettings]",
+    **settings: Unpack[TrainSettings],
 ) -> Tokenizer:
     """`Tokenizer.train`, with the counting shared among `workers`. The merges are the same."""
     settings["special_tokens"] = string_list(settings.get("special_tokens", ()), "special_tokens")
@@ -52,7 +49,7 @@ def encode(
     field: str = "text",
     output: str = "input_ids",
     add_special_tokens: bool = True,
-    **options: "Unpack[Options]",
+    **options: Unpack[Options],
 ) -> Any:
     """Adds a column of token ids to a Ray Data set, by `map_batches` on Arrow blocks."""
     options = {"threads": 1, "progress": False, **options}

@@ -37,7 +37,7 @@ class Cluster:
         actor = ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(worker)
         self.actors = [actor.remote(threads) for _ in range(count)]
 
-    def __enter__(self) -> "Cluster":
+    def __enter__(self) -> Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from .._types import Array, Floats, Integers
 
-Combiner = Literal["curvature", "orthogonal", "sum", "mean"]
+type Combiner = Literal["curvature", "orthogonal", "sum", "mean"]
 #: Some rows of a matrix, and their values or changes.
-Rows = tuple[Integers, Floats]
+type Rows = tuple[Integers, Floats]
 
 
 class Total:

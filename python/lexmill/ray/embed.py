@@ -1,7 +1,7 @@
 """Word vectors from many workers, each training a copy and exchanging the rows that changed."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import Any, Unpack, get_args
 
 import numpy as np
 
@@ -14,10 +14,6 @@ from ..embed.word2vec import FastText, WindowModel, Word2Vec
 from .cluster import Cluster, Shard, shards
 from .combiners import Combiner, Rows, Total
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-_Model = TypeVar("_Model", Word2Vec, FastText)
 #: The curvature that one prediction adds, for partners of length 1. Chosen by measurement.
 _SLOPE = 2.0
 _LEAST_ROUNDS = 24
@@ -110,8 +106,8 @@ def _size(changes: Iterable[Rows]) -> int:
     return sum(rows.nbytes + values.nbytes for rows, values in changes)
 
 
-def fit_vectors(
-    model: _Model,
+def fit_vectors[Model: (Word2Vec, FastText)](
+    model: Model,
     source: Source | None,
     workers: int,
     rounds: int | None = None,
@@ -119,14 +115,14 @@ def fit_vectors(
     checkpoint: Path | None = None,
     callback: Callback | None = None,
     resume: bool = False,
-    **files: "Unpack[Files]",
-) -> _Model:
+    **files: Unpack[Files],
+) -> Model:
     """Workers exchange their changes `rounds` times an epoch: by default 24, or two a worker.
 
     `checkpoint` and `callback` are as for `fit`, and `resume` finishes a model that was stopped.
     """
-    if combiner not in get_args(Combiner):
-        raise ValueError(f"combiner must be one of {get_args(Combiner)}, not {combiner!r}")
+    if combiner not in (known := get_args(Combiner.__value__)):
+        raise ValueError(f"combiner must be one of {known}, not {combiner!r}")
     if rounds is not None and rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}")
     model._check_values()

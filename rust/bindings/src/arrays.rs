@@ -38,7 +38,7 @@ pub fn rows<'a, T: Element>(
     if !offsets.is_sorted() || offsets.iter().any(|&offset| offset as usize > values.len()) {
         return Err(value_error("the offsets must rise, and stay within the values"));
     }
-    Ok(offsets.windows(2).map(|ends| &values[ends[0] as usize..ends[1] as usize]))
+    Ok(offsets.array_windows().map(|&[start, end]| &values[start as usize..end as usize]))
 }
 
 pub fn ragged_in<T: Element + Copy>(ragged: &RaggedIn<T>) -> Result<Ragged<T>> {

@@ -4,6 +4,7 @@ mod options;
 mod padded;
 mod train;
 
+use std::fmt::NumBuffer;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -287,14 +288,14 @@ impl Tokenizer {
         job: &Bound<PyAny>,
     ) -> Result<()> {
         let (engine, mut source) = (self.engine(), texts(parts)?);
-        let (mut digits, mut lines, mut is_open) = (itoa::Buffer::new(), Vec::new(), false);
+        let (mut digits, mut lines, mut is_open) = (NumBuffer::new(), Vec::new(), false);
         let print = |Encoded { ids, .. }| {
             lines.clear();
             let open = &ids.values[ids.offsets[ids.len()]..];
             for (row, is_whole) in ids.rows().map(|row| (row, true)).chain([(open, false)]) {
                 for &id in row {
                     lines.extend(std::mem::replace(&mut is_open, true).then_some(b' '));
-                    lines.extend_from_slice(digits.format(id).as_bytes());
+                    lines.extend_from_slice(id.format_into(&mut digits).as_bytes());
                 }
                 lines.extend(is_whole.then_some(b'\n'));
                 is_open &= !is_whole;

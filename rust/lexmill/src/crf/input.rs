@@ -130,7 +130,7 @@ impl Labels {
     #[inline]
     pub(super) fn path(&self, start: usize, len: usize) -> Option<&[u32]> {
         let ends = &self.tokens.offsets[start..=start + len];
-        let is_full = ends.windows(2).fold(true, |all, ends| all & (ends[1] - ends[0] == 1));
+        let is_full = ends.array_windows().fold(true, |all, [start, end]| all & (end - start == 1));
         is_full.then(|| &self.tokens.values[ends[0]..ends[len]])
     }
 }

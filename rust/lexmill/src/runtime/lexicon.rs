@@ -61,7 +61,7 @@ impl Lexicon {
     /// Each entry, if it is UTF-8. One check of them all is quicker than a check of each.
     pub fn texts(&self) -> impl Iterator<Item = Option<&str>> {
         let all = simdutf8::basic::from_utf8(&self.bytes).unwrap_or_default();
-        let ranges = self.offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+        let ranges = self.offsets.array_windows().map(|&[start, end]| start as usize..end as usize);
         ranges.map(move |own| {
             all.get(own.clone()).or_else(|| str::from_utf8(self.bytes.get(own)?).ok())
         })

@@ -51,7 +51,7 @@ impl<T> Ragged<T> {
 
     #[inline]
     pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
-        self.offsets.windows(2).map(|ends| ends[0]..ends[1])
+        self.offsets.array_windows().map(|&[start, end]| start..end)
     }
 
     #[inline]

@@ -100,7 +100,7 @@ pub fn read(mut reader: impl BufRead, path: &Path, limit: usize, job: &Job) -> R
         lines.number.max(1)
     );
 
-    let mut first = Some(first).filter(|_| stated.is_none() && limit > 0);
+    let mut first = (stated.is_none() && limit > 0).then_some(first);
     let mut wanted = limit - usize::from(first.is_some());
     let chunks = std::iter::from_fn(|| {
         let more = || lines.take(wanted).inspect(|chunk| wanted -= chunk.1.len());
