@@ -107,7 +107,8 @@ def fit_treebank(with_vectors: bool) -> Trial:
 def kept(task: str, trainer: str) -> Any:
     if not (path := SCRATCH / f"{task}.{trainer}.pickle").exists():
         raise SystemExit(f"this row uses the model of another; first run ROWS='fit.*{task}$'")
-    return pickle.loads(path.read_bytes())
+    with path.open("rb") as file:
+        return pickle.load(file)
 
 
 def tag(library: str, task: str, form: str) -> Trial:

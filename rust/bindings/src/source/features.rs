@@ -1,5 +1,6 @@
 //! A token's features in the forms that sklearn-crfsuite takes.
 
+use std::fmt::NumBuffer;
 use std::ops::Range;
 
 use lexmill::crf::Observations;
@@ -155,12 +156,9 @@ fn push_other(
     {
         let vector = value.extract::<PyArrayLike1<f64, AllowTypeChange>>();
         let vector = vector.map_err(|_| wrong_type(describe(), "a 1-D array of numbers", value))?;
+        let mut digits = NumBuffer::new();
         vector.as_array().iter().enumerate().try_for_each(|(index, &value)| {
-            push_number(
-                &[name, b":", index.format_into(&mut std::fmt::NumBuffer::new()).as_bytes()],
-                value,
-                out,
-            )
+            push_number(&[name, b":", index.format_into(&mut digits).as_bytes()], value, out)
         })
     } else if let Ok(number) = value.extract() {
         push_number(&[name], number, out)
