@@ -44,12 +44,12 @@ def prepare() -> None:
 
 
 def loader(library: str, model: str) -> Callable[[], Any]:
-    module, path = importlib.import_module(library.split()[0]), str(model_path(model))
+    kind, path = importlib.import_module(library.split()[0]).Tokenizer, str(model_path(model))
     return {
-        "lexmill": lambda: module.Tokenizer.load(path),
-        "tokenizers 1": lambda: module.Tokenizer.from_file(path).compile(),
-        "gigatoken": lambda: module.Tokenizer(path),
-    }.get(library, lambda: module.Tokenizer.from_file(path))
+        "lexmill": lambda: kind.load(path),
+        "tokenizers 1": lambda: kind.from_file(path).compile(),
+        "gigatoken": lambda: kind(path),
+    }.get(library, lambda: kind.from_file(path))
 
 
 def tokens(count: int) -> str:
@@ -59,7 +59,8 @@ def tokens(count: int) -> str:
 def train(library: str) -> Trial:
     module = importlib.import_module(library)
     if library == "lexmill":
-        return lambda: module.Tokenizer.train(JOINED, vocab_size=32_000, threads=THREADS), unjudged
+        learn = module.Tokenizer.train
+        return lambda: learn(JOINED, vocab_size=32_000, threads=THREADS), unjudged
     settings = {"vocab_size": 32_000, "pretokenizer": "bytelevel", "threads": THREADS}
     return lambda: module.train_bpe([str(JOINED)], **settings), unjudged
 

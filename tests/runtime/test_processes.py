@@ -65,8 +65,15 @@ except KeyboardInterrupt: print(len(tok.encode_batch(lines)))
 
 
 def test_importing_loads_nothing_heavy():
-    loaded = samples.run_python("import sys, lexmill; print(*sys.modules)").split()
+    loaded = samples.run_python("import sys; from lexmill import *; print(*sys.modules)").split()
     assert not {"click", "tqdm", "matplotlib", "pyarrow", "sklearn", "torch"} & set(loaded)
+
+
+def test_a_tokenizer_does_not_import_the_other_engines():
+    loaded = samples.run_python("import sys; from lexmill import Tokenizer; print(*sys.modules)")
+    assert "lexmill.bpe" in loaded
+    assert "lexmill.crf" not in loaded
+    assert "lexmill.embed" not in loaded
 
 
 def test_the_simd_level_can_be_forced():
