@@ -87,7 +87,8 @@ class Ragged:
     @property
     def lengths(self) -> Integers:
         """The length of each row."""
-        return np.diff(self.offsets)
+        lengths: Integers = self.offsets[1:] - self.offsets[:-1]
+        return lengths
 
     def tolist(self) -> list[list[Any]]:
         """The rows as lists."""

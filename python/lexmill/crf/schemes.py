@@ -41,6 +41,11 @@ def scheme_named(name: str) -> Scheme:
     return scheme
 
 
+def _following(flags: Array, after_last: bool) -> Array:
+    """For each token, the flag of the next."""
+    return np.concatenate([flags, [after_last]])[1:]
+
+
 class SpanLabels:
     """The role and the kind of each label. Index -1 is a label outside every span."""
 
@@ -79,19 +84,19 @@ class SpanLabels:
     def spans(self, ids: Array, offsets: Integers, strict: Scheme | None = None) -> Spans:
         """The spans, read leniently as conlleval does, or only those that `strict` allows."""
         role, before, is_same = self._with_previous(ids, offsets)
-        opens = np.isin(role, (BEGIN, SINGLE)) | np.isin(before, (END, SINGLE)) | ~is_same
+        opens = (role == BEGIN) | (role == SINGLE) | (before == END) | (before == SINGLE) | ~is_same
         is_stray = (role == BEGIN) & ~is_same & (strict == "IOB1")
         opens[1:] |= is_stray[:-1]
         is_within = role != OUTSIDE
         first = np.flatnonzero(is_within & opens)
-        last = np.flatnonzero(is_within & np.append(opens[1:] | ~is_within[1:], True)[: len(role)])
+        last = np.flatnonzero(is_within & _following(opens | ~is_within, True))
         if strict == "BIO":
             is_valid = role[first] == BEGIN
         elif strict == "BIOES":
             is_valid = (role[first] == SINGLE) | ((role[first] == BEGIN) & (role[last] == END))
         else:
             # As in seqeval, a B that a stray B follows has no proper end.
-            is_cut = np.append(is_stray & (before == BEGIN), False)[last + 1]
+            is_cut = _following(is_stray & (before == BEGIN), False)[last]
             is_valid = ~is_stray[first] & ~is_cut
         return Spans(first[is_valid], last[is_valid], self.kinds[ids[first[is_valid]]])
 

@@ -128,7 +128,7 @@ class SimilarityQueries(VectorTable):
         if not known:
             raise ValueError("none of these words has a vector")
         vectors = unit(self[known])
-        return known[int(np.argmin(vectors @ vectors.mean(axis=0)))]
+        return known[int(vectors.dot(vectors.sum(axis=0)).argmin())]
 
     def _ranking(self, scores: Floats, scales: Floats, topn: int | None, terms: list[Any]) -> Any:
         if topn is None:

@@ -19,7 +19,7 @@ def mean_rows(members: Ragged, matrix: Floats, counts: Integers, job: Job) -> Fl
     """For each row of `members`, the sum of those rows of `matrix`, divided by its count."""
     rows = (np.ascontiguousarray(members.ids, np.uint32), members.offsets)
     sums = _native.sum_rows(rows, matrix, job)
-    sums /= np.maximum(counts, 1).astype(np.float32)[:, None]
+    sums /= np.maximum(counts, 1, dtype=np.float32)[:, None]
     return sums
 
 

@@ -104,6 +104,9 @@ class VectorTable:
         if is_one(keys):
             return self.get_vector(keys)
         wanted = listed(keys)
+        rows: list[Any] = list(map(self._keys.find, wanted))
+        if rows and None not in rows:
+            return self._vectors.take(rows, axis=0)
         vectors, found = self._lookup(_native.Keys(wanted), Job(progress=False))
         if not found.all():
             raise MissingKeyError(wanted[found.argmin()], self._keys)
@@ -192,7 +195,7 @@ class VectorTable:
         rows = self._keys.find_all(keys)
         found = rows >= 0
         if found.all():
-            return self.vectors[rows], found
+            return self._vectors.take(rows, axis=0), found
         vectors = np.zeros((len(keys), self.vector_size), np.float32)
         vectors[found] = self.vectors[rows[found]]
         if self._subwords and not keys.has_items:
