@@ -7,6 +7,7 @@ import random
 import gensim.models
 import numpy as np
 import pytest
+import scipy.stats
 from gensim.test.utils import datapath
 
 import samples
@@ -101,7 +102,28 @@ def test_evaluation(noise, options):
     assert [found[0][0], found[1][0], found[2]] == pytest.approx(
         [expected[0][0], expected[1][0], expected[2]], abs=1e-4
     )
-    assert found.spearman.pvalue == pytest.approx(expected[1][1], abs=0.01)
+    assert found.spearman.pvalue == pytest.approx(expected[1][1], abs=1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 30, 3000])
+@pytest.mark.parametrize("jitter", [0.3, 30])
+def test_the_p_value_is_scipys(count, jitter, tmp_path):
+    rng = np.random.default_rng(0)
+    wv = KeyedVectors([f"w{at}" for at in range(count + 1)], rng.normal(size=(count + 1, 8)))
+    cosines = np.array([wv.similarity("w0", key) for key in wv.index_to_key[1:]], np.float64)
+    gold = cosines + jitter * rng.normal(size=count)
+    (tmp_path / "pairs").write_text("".join(f"w0 w{at + 1} {s}\n" for at, s in enumerate(gold)))
+    found = wv.evaluate_word_pairs(tmp_path / "pairs").pearson.pvalue
+    assert found == pytest.approx(scipy.stats.pearsonr(gold, cosines).pvalue, rel=1e-3, abs=1e-300)
+
+
+@pytest.mark.parametrize(("key", "written"), [("\xe9", "e\u0301"), ("e\u0301", "\xe9")])
+def test_a_test_set_may_spell_accents_either_way(key, written, tmp_path):
+    wv = KeyedVectors(["a", "b", "c", key], np.array([[1, 0], [1, 1], [2, 0.1], [2, 2.1]]))
+    (tmp_path / "pairs").write_text(f"a b 1\nb {written} 3\nc b 2\n", "utf-8")
+    (tmp_path / "analogies").write_text(f"a b c {written}\n", "utf-8")
+    assert wv.evaluate_word_pairs(tmp_path / "pairs").oov_percent == 0
+    assert wv.evaluate_word_analogies(tmp_path / "analogies")[0] == 1
 
 
 def test_a_missing_key_suggests_spellings(wv):

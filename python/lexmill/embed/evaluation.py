@@ -1,9 +1,12 @@
 """Analogy and word-similarity test sets, scored as gensim scores them."""
 
 import csv
+import functools
+import itertools
 import math
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +23,7 @@ type Sections = list[tuple[str, list[list[str]]]]
 
 class Correlation(NamedTuple):
     statistic: float
-    #: Two-sided, by Fisher's transformation.
+    #: Two-sided, by Student's t, as SciPy's is.
     pvalue: float
 
 
@@ -38,6 +41,13 @@ class Words:
         self.vectors, self.scales = vectors.vectors[:limit], vectors._scales[:limit]
         self.names = list(map(self.fold, map(str, vectors._keys.tolist(len(self.vectors)))))
         self.rows = dict(zip(self.names[::-1], range(len(self.names))[::-1], strict=True))
+
+    def match_accents(self, written: Iterable[str]) -> None:
+        """Lets a word find its key if only one of the two has its accents as separate marks."""
+        for name in map(self.fold, set(itertools.filterfalse(str.isascii, written))):
+            for spelling in (unicodedata.normalize(form, name) for form in ("NFC", "NFD")):
+                if spelling in self.rows:
+                    self.rows.setdefault(name, self.rows[spelling])
 
 
 def _rows(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
@@ -67,6 +77,7 @@ def score_analogies(
     results: list[dict[str, Any]] = []
     asked, rows = [], []
     for name, questions in sections:
+        words.match_accents(itertools.chain.from_iterable(questions))
         results.append({"section": name, "correct": [], "incorrect": []})
         for written in questions:
             if not counts_unknown and words.fold(written[0]) not in words.rows:
@@ -140,6 +151,7 @@ def _is_heading(cell: str) -> bool:
 def score_pairs(
     words: Words, pairs: list[tuple[str, str, float]], counts_unknown: bool
 ) -> PairScores:
+    words.match_accents(word for pair in pairs for word in pair[:2])
     found = [[words.rows.get(words.fold(word), -1) for word in pair[:2]] for pair in pairs]
     rows, gold = np.array(found, np.int64).reshape(-1, 2), np.array([pair[2] for pair in pairs])
     is_known = (rows >= 0).all(axis=1)
@@ -165,5 +177,14 @@ def _ranks(values: Array) -> Array:
 
 def _correlation(first: Array, second: Array) -> Correlation:
     r = float(np.corrcoef(first, second)[0, 1])
-    z = math.atanh(min(abs(r), 1 - 1e-16)) * math.sqrt(max(len(first) - 3, 0))
-    return Correlation(r, math.erfc(z / math.sqrt(2)))
+    if len(first) == 2:
+        return Correlation(r, 1.0)
+    # By chance, the angle θ = arccos r of n pairs has a density in proportion to sinⁿ⁻³ θ.
+    (nodes, weights), ends = _quadrature(), np.array([math.acos(abs(r)), math.pi / 2])
+    tail, half = ends * (np.sin(np.outer(ends, (nodes + 1) / 2)) ** (len(first) - 3) @ weights)
+    return Correlation(r, float(tail / half))
+
+
+@functools.cache
+def _quadrature() -> tuple[Array, Array]:
+    return np.polynomial.legendre.leggauss(100)
