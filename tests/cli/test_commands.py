@@ -128,3 +128,16 @@ def test_a_closed_pipe_ends_a_command_quietly(run, line, tmp_path):
         assert process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize(("platform", "is_quiet"), [("win32", True), ("linux", False)])
+def test_a_closed_pipe_as_windows_reports_it(run, platform, is_quiet, tmp_path):
+    code = f"""
+import errno, sys
+from lexmill.cli import bpe, main
+def fail(_): raise OSError(errno.EINVAL, "Invalid argument")
+bpe._open, sys.platform = fail, {platform!r}
+main(["bpe", "count", "tok.json", "topics.txt"])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=tmp_path)
+    assert (done.returncode, done.stderr == b"") == (1, is_quiet)

@@ -1,5 +1,6 @@
 """The `lexmill` command."""
 
+import errno
 import io
 import sys
 from typing import Any
@@ -9,6 +10,15 @@ import click
 from .. import __version__
 from .._text import printable
 from . import bpe, crf, demo, embed
+
+
+def _is_closed_pipe_on_windows(error: Exception) -> bool:
+    """There, a write to one fails with EINVAL (bpo-19612). An error about a file would name it."""
+    is_invalid = isinstance(error, OSError) and (error.errno, error.filename) == (
+        errno.EINVAL,
+        None,
+    )
+    return is_invalid and sys.platform == "win32"
 
 
 class _Commands(click.Group):
@@ -21,6 +31,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except (ValueError, TypeError, KeyError, OSError, ModuleNotFoundError) as error:
+            if _is_closed_pipe_on_windows(error):
+                raise BrokenPipeError(errno.EPIPE, "Broken pipe") from error
             raise click.ClickException(printable(str(error))) from error
         return result
 
