@@ -4,4 +4,4 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 type Call = Callable[[], Any]
-Calls = Iterator[tuple[str, Call] | tuple[str, Call, Call]]
+type Calls = Iterator[tuple[str, Call] | tuple[str, Call, Call]]

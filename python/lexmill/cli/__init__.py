@@ -14,10 +14,7 @@ from . import bpe, crf, demo, embed
 
 def _is_closed_pipe_on_windows(error: Exception) -> bool:
     """There, a write to one fails with EINVAL (bpo-19612). An error about a file would name it."""
-    is_invalid = isinstance(error, OSError) and (error.errno, error.filename) == (
-        errno.EINVAL,
-        None,
-    )
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
     return is_invalid and sys.platform == "win32"
 
 

@@ -114,16 +114,8 @@ class Tagger(Estimator):
         paths, probabilities = self._confident(X, fixed)
         kinds, first, end, confidence = self._spans(paths, probabilities)
         bases = paths.offsets[np.searchsorted(paths.offsets, first, side="right") - 1]
-        spans = list(
-            map(
-                Span,
-                kinds,
-                (first - bases).tolist(),
-                (end - bases).tolist(),
-                confidence,
-                strict=True,
-            )
-        )
+        starts, ends = (first - bases).tolist(), (end - bases).tolist()
+        spans = list(map(Span, kinds, starts, ends, confidence, strict=True))
         cuts = np.searchsorted(first, paths.offsets).tolist()
         return [spans[start:end] for start, end in itertools.pairwise(cuts)]
 

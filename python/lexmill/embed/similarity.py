@@ -13,7 +13,7 @@ from .search import cosine, nearest, unit
 from .vector_table import VectorTable, listed
 
 #: A key or a vector, alone or with a weight.
-Term = Key | Array | tuple[Key | Array, float]
+type Term = Key | Array | tuple[Key | Array, float]
 type Ranking = list[tuple[Key, float]]
 
 

@@ -104,9 +104,8 @@ class VectorTable:
         if is_one(keys):
             return self.get_vector(keys)
         wanted = listed(keys)
-        rows: list[Any] = list(map(self._keys.find, wanted))
-        if rows and None not in rows:
-            return self._vectors.take(rows, axis=0)
+        if (stored := self._stored(wanted)) is not None:
+            return stored
         vectors, found = self._lookup(_native.Keys(wanted), Job(progress=False))
         if not found.all():
             raise MissingKeyError(wanted[found.argmin()], self._keys)
@@ -170,20 +169,24 @@ class VectorTable:
             vectors = unit(vectors) if pre_normalize else vectors
             return mean_rows(members, vectors, members.lengths, job)
 
+    def _stored(self, terms: list[Any]) -> Floats | None:
+        """The terms' rows, if each has one of its own."""
+        rows: list[Any] = list(map(self._keys.find, terms))
+        return None if None in rows else self._vectors.take(rows, axis=0)
+
     def _weighted_sum(
         self, terms: list[Any], weights: list[float], norm: bool, ignore_missing: bool
     ) -> tuple[Floats, float]:
         """The sum of the terms that count, and of the sizes of their weights."""
-        rows: list[Any] = list(map(self._keys.find, terms))
-        if None not in rows:
-            vectors, factors = self._vectors.take(rows, axis=0), np.array(weights, np.float32)
+        if (vectors := self._stored(terms)) is not None:
+            factors = np.array(weights, np.float32)
             factors = factors * inverse_norms(vectors) if norm else factors
             return factors.dot(vectors), sum(map(abs, weights))
         total, weight_sum = np.zeros(self.vector_size, np.float32), 0.0
-        for term, row, weight in zip(terms, rows, weights, strict=True):
+        for term, weight in zip(terms, weights, strict=True):
             if isinstance(term, np.ndarray):
                 total += weight * self._checked(term)
-            elif row is not None or not ignore_missing or term in self:
+            elif not ignore_missing or term in self:
                 total += weight * self.get_vector(term, norm)
             else:
                 continue
