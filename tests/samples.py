@@ -109,3 +109,18 @@ def run_python(code, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def self_emptying_dicts():
+    """A sentence whose second dict loses its entries when the first one's key is released."""
+    second = {"b": "".join(["sec", "\ud800nd"]), "c": "never read"}
+
+    class Key(str):
+        def __del__(self):
+            second.clear()
+
+    def tokens():
+        yield {Key("a"): "first"}
+        yield second
+
+    return [tokens()]

@@ -223,6 +223,13 @@ def test_feature_values_of_every_kind():
     assert model.state_features_["v:0", "p"] < 0 < model.state_features_["v:1", "p"]
 
 
+def test_a_dict_that_is_emptied_while_it_is_read():
+    assert set(CRF().fit(samples.self_emptying_dicts(), [["p", "q"]]).attributes_) == {
+        "a:first",
+        "b:sec\ufffdnd",
+    }
+
+
 @pytest.mark.parametrize("algorithm", ["lbfgs", "sgd"])
 def test_a_huge_feature_value(algorithm):
     sentences = [[{"x": 1e6}, {"x": -1e6}, {"y": 1}]] * 5

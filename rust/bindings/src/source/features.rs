@@ -2,10 +2,12 @@
 
 use std::fmt::NumBuffer;
 use std::ops::Range;
+use std::ptr::null_mut;
 
 use lexmill::crf::Observations;
 use numpy::{AllowTypeChange, PyArrayLike1, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyList, PyMapping, PyString};
 use pyo3::types::{PyFrozenSet, PySet, PyTuple};
@@ -19,24 +21,23 @@ const MAX_NESTING: usize = 32;
 
 /// The last dict's keys, in order, each spelt after its prefix and before a colon. The next dict
 /// usually has the very same objects.
-#[derive(Default)]
 pub struct RecentKeys<'py> {
     keys: Vec<(Bound<'py, PyAny>, Range<usize>)>,
     spelt: Vec<u8>,
+    /// False and True. Under the stable ABI, naming one is a call.
+    flags: [Bound<'py, PyBool>; 2],
 }
 
 impl<'py> RecentKeys<'py> {
-    #[inline(always)]
-    fn get(&self, index: usize) -> &[u8] {
-        &self.spelt[self.keys[index].1.clone()]
+    pub fn new(py: Python<'py>) -> Self {
+        let flags = [false, true].map(|flag| PyBool::new(py, flag).to_owned());
+        Self { keys: Vec::with_capacity(32), spelt: Vec::with_capacity(512), flags }
     }
 
-    #[inline(always)]
-    fn spell(&mut self, index: usize, key: Bound<'py, PyAny>, prefix: &[u8]) -> PyResult<&[u8]> {
-        if self.keys.get(index).is_none_or(|recent| !recent.0.is(&key)) {
-            self.replace(index, key, prefix)?;
-        }
-        Ok(self.get(index))
+    /// Without its colon.
+    fn name(&self, index: usize) -> &[u8] {
+        let Range { start, end } = self.keys[index].1;
+        &self.spelt[start..end - 1]
     }
 
     #[inline(never)]
@@ -52,6 +53,64 @@ impl<'py> RecentKeys<'py> {
             None => self.keys.push(entry),
         }
         Ok(())
+    }
+
+    /// Takes a bool, a string or a float, and returns whether the value was one. Subclasses are
+    /// left, so no Python code runs.
+    #[inline(always)]
+    fn push_plain(
+        &self,
+        index: usize,
+        value: &Bound<PyAny>,
+        out: &mut Observations,
+    ) -> PyResult<bool> {
+        let Range { start, end } = self.keys[index].1;
+        if let Some(flag) = self.flags.iter().position(|flag| flag.is(value)) {
+            out.push_keyed(&self.spelt, start..end - 1, b"", flag as f32);
+        } else if let Ok(text) = value.cast_exact::<PyString>() {
+            out.push_keyed(&self.spelt, start..end, word(text)?.as_bytes(), 1.0);
+        } else if let Ok(number) = value.cast_exact::<PyFloat>() {
+            push_number(&[self.name(index)], number.value(), out)?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Takes a dict's plain values, and returns the others, each with the index of its key.
+    ///
+    /// PyO3's iterator counts references, which under the stable ABI is five calls an entry.
+    #[inline(always)]
+    #[expect(unsafe_code)]
+    fn push_entries(
+        &mut self,
+        dict: &Bound<'py, PyDict>,
+        prefix: &[u8],
+        out: &mut Observations,
+    ) -> PyResult<Vec<(usize, Bound<'py, PyAny>)>> {
+        let (mut position, mut key, mut value) = (0, null_mut(), null_mut());
+        let mut others = Vec::new();
+        for index in 0.. {
+            // SAFETY: the dict is live, and the GIL is held. Any position is safe, even if the dict
+            // has changed since the last call.
+            if unsafe { ffi::PyDict_Next(dict.as_ptr(), &mut position, &mut key, &mut value) } == 0
+            {
+                break;
+            }
+            // SAFETY: the dict keeps both alive until Python code runs. Only `replace` can run any,
+            // and by then both have references of their own.
+            let [key, value] =
+                [key, value].map(|own| unsafe { Borrowed::from_ptr(dict.py(), own) });
+            let is_recent = self.keys.get(index).is_some_and(|recent| recent.0.is(key));
+            let _keeps_alive = (!is_recent).then(|| value.to_owned());
+            if !is_recent {
+                self.replace(index, key.to_owned(), prefix)?;
+            }
+            if !self.push_plain(index, &value, out)? {
+                others.push((index, value.to_owned()));
+            }
+        }
+        Ok(others)
     }
 }
 
@@ -88,16 +147,10 @@ pub fn push_features<'py>(
     out: &mut Observations,
 ) -> PyResult<()> {
     if let Ok(dict) = features.cast::<PyDict>() {
-        // Reading a value may run Python code that changes the dict, which its iterator forbids.
-        let mut others = Vec::new();
-        for (index, (key, value)) in dict.iter().enumerate() {
-            if !push_plain(keys.spell(index, key, prefix)?, &value, out)? {
-                others.push((index, value));
-            }
-        }
-        others.iter().try_for_each(|(index, value)| {
-            push_other(without_colon(keys.get(*index)), value, depth, out)
-        })
+        let others = keys.push_entries(dict, prefix, out)?;
+        others
+            .iter()
+            .try_for_each(|(index, value)| push_other(keys.name(*index), value, depth, out))
     } else if is_collection(features) {
         let mut push = |name: &[u8]| push_number(&[prefix, name], 1.0, out);
         features.try_iter()?.try_for_each(|name| with_name(&name?, &mut push))
@@ -114,30 +167,11 @@ pub fn push_features<'py>(
     }
 }
 
-fn without_colon(key: &[u8]) -> &[u8] {
-    &key[..key.len() - 1]
-}
-
 fn is_collection(value: &Bound<PyAny>) -> bool {
     value.is_instance_of::<PyList>()
         || value.is_instance_of::<PyTuple>()
         || value.is_instance_of::<PySet>()
         || value.is_instance_of::<PyFrozenSet>()
-}
-
-/// Takes a string, a bool or a float, and returns whether the value was one.
-#[inline(always)]
-fn push_plain(key: &[u8], value: &Bound<PyAny>, out: &mut Observations) -> PyResult<bool> {
-    if let Ok(text) = value.cast_exact::<PyString>() {
-        out.push(&[key, word(text)?.as_bytes()], 1.0);
-    } else if let Ok(flag) = value.cast_exact::<PyBool>() {
-        out.push(&[without_colon(key)], flag.is_true().into());
-    } else if let Ok(number) = value.cast_exact::<PyFloat>() {
-        push_number(&[without_colon(key)], number.value(), out)?;
-    } else {
-        return Ok(false);
-    }
-    Ok(true)
 }
 
 fn push_other(
@@ -165,7 +199,13 @@ fn push_other(
     } else if depth == MAX_NESTING {
         Err(PyValueError::new_err(format!("features are nested more than {MAX_NESTING} deep")))
     } else if is_collection(value) || value.cast::<PyMapping>().is_ok() {
-        push_features(value, &[name, b":"].concat(), depth + 1, &mut RecentKeys::default(), out)
+        push_features(
+            value,
+            &[name, b":"].concat(),
+            depth + 1,
+            &mut RecentKeys::new(value.py()),
+            out,
+        )
     } else {
         Err(wrong_type(describe(), "a str, a number, an array, a list or a dict", value))
     }

@@ -81,7 +81,7 @@ impl PartReader for TokenReader {
             }),
         };
         let (mut sentences, mut size) = (sentences.bind(py).clone(), 0);
-        let mut keys = RecentKeys::default();
+        let mut keys = RecentKeys::new(py);
         while let Some(sentence) = (size < self.unit_tokens).then(|| sentences.next()).flatten() {
             let (sentence, number) = (sentence?, self.count);
             let is_token =

@@ -1,6 +1,9 @@
 //! Sentences and labels as they arrive.
 
+use std::ops::Range;
+
 use crate::runtime::input::Texts;
+use crate::runtime::memory::extend_short;
 use crate::runtime::{Ragged, Result, ensure};
 
 /// One unit of work: whole sentences.
@@ -83,6 +86,15 @@ impl Observations {
             self.names.values.extend_from_slice(part);
         }
         self.names.end_row();
+    }
+
+    /// As [`Self::push`], for a name that starts with `keys[key]`.
+    #[inline(always)]
+    pub fn push_keyed(&mut self, keys: &[u8], key: Range<usize>, rest: &[u8], value: f32) {
+        if value != 0.0 || !self.drops_zeros {
+            extend_short(&mut self.names.values, keys, key);
+            self.push(&[rest], value);
+        }
     }
 
     pub fn end_sentence(&mut self) {
