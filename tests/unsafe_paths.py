@@ -1,5 +1,6 @@
 """Goes through every `unsafe` block on several threads, to be run under valgrind."""
 
+import pickle
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from lexmill._native import MAP_FROM_BYTES
 
 sentences, texts = samples.topics(6000), samples.texts()[-900:]
 large = lexmill.Tokenizer.train([*texts, *map(str, range(10**5))], vocab_size=30_000)
+tagger = lexmill.CRF().fit(samples.self_emptying_dicts(), [["p", "q"]])
+assert tagger.predict_single([{"a": "first", "flag": True, "number": 0.5, "list": ["x"]}]) == ["p"]
 for level in lexmill.simd_levels():
     lexmill.set_simd_level(level)
     models = [
@@ -25,6 +28,6 @@ for level in lexmill.simd_levels():
         path = Path(folder, "tokenizer")
         large.save(path)
         assert path.stat().st_size >= MAP_FROM_BYTES
-        tokenizer = lexmill.Tokenizer.load(path)
+        tokenizer = pickle.loads(pickle.dumps(lexmill.Tokenizer.load(path)))
         assert tokenizer.decode_batch(tokenizer.encode_batch(texts, threads=3)) == texts
     print(level, "is done")

@@ -11,6 +11,7 @@ import pytest
 
 import lexmill
 import samples
+from lexmill._native import MAP_FROM_BYTES, ModelFile
 from stored import models
 
 VERSIONS = sorted(path for path in models.FOLDER.iterdir() if path.name.startswith("v"))
@@ -26,6 +27,17 @@ def test_what_a_release_saved_gives_the_answers_that_it_gave(folder, name, tmp_p
     for own in (model, pickle.loads(pickle.dumps(model)), kind.type.load(tmp_path / "again")):
         np.testing.assert_allclose(kind.ask(own), expected, rtol=1e-4, atol=1e-5)
         assert kind.type.__name__ in repr(own)
+
+
+def test_a_large_tagger_pickles_and_its_weights_start_on_a_cache_line(tmp_path):
+    words = [[f"{number}{at}" for at in "abcd"] for number in range(30_000)]
+    labels = [["p", "q", "r", "s"]] * len(words)
+    model = lexmill.CRF(templates=["word[0]"], max_iterations=2).fit(words, labels)
+    model.save(tmp_path / "model")
+    starts = {name: start for name, _, _, start, _ in ModelFile(tmp_path / "model").layout()}
+    assert starts["weights"] % 64 == 0
+    assert len(pickled := pickle.dumps(model)) > MAP_FROM_BYTES
+    assert pickle.loads(pickled).predict_marginals(words[:9]) == model.predict_marginals(words[:9])
 
 
 @pytest.mark.parametrize("name", [name for name in models.KINDS if name != "ragged"])

@@ -38,7 +38,7 @@ mod native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    const MAP_FROM_BYTES: u64 = lexmill::runtime::model_file::MAP_FROM_BYTES;
+    const MAP_FROM_BYTES: usize = lexmill::runtime::MAP_FROM_BYTES;
     #[pymodule_export]
     const MODELS_STAY_MAPPED: bool = lexmill::runtime::model_file::MODELS_STAY_MAPPED;
 

@@ -175,7 +175,7 @@ impl Tokenizer {
 
     #[staticmethod]
     fn _from_bytes(bytes: &[u8]) -> Result<Self> {
-        Ok(bpe::Tokenizer::from_model_file(ModelFile::parse(bytes.to_vec().into())?)?.into())
+        Ok(bpe::Tokenizer::from_model_file(ModelFile::from_bytes(bytes)?)?.into())
     }
 
     #[staticmethod]

@@ -59,7 +59,7 @@ impl Tagger {
     /// From the bytes that pickling gives.
     #[new]
     fn new(bytes: &[u8]) -> Result<Self> {
-        Ok(crf::Tagger::read(&model_file::ModelFile::parse(bytes.to_vec().into())?)?.into())
+        Ok(crf::Tagger::read(&model_file::ModelFile::from_bytes(bytes)?)?.into())
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>,) {

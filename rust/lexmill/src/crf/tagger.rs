@@ -82,7 +82,7 @@ impl Tagger {
                 weights[layout.slot(attribute, outcome).expect("laid out above")] = weight;
             }
         }
-        Ok(Self { extractor, attributes, layout, weights: weights.into(), index: None })
+        Ok(Self { extractor, attributes, layout, weights: Buffer::copy_of(&weights)?, index: None })
     }
 
     /// A tagger with these weights, and only the features whose weights are not zero.

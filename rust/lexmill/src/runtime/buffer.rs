@@ -1,10 +1,15 @@
-//! An array that is either owned or part of a mapped file.
+//! An array that is either owned or part of a mapping.
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bytemuck::Pod;
 use memmap2::Mmap;
+
+use super::{Result, invalid, memory};
+
+/// Less is not worth a mapping. A smaller file is read, so it can be deleted or rewritten while in use.
+pub const MAP_FROM_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub enum Buffer<T> {
@@ -14,6 +19,16 @@ pub enum Buffer<T> {
 }
 
 impl<T: Pod> Buffer<T> {
+    /// A large copy starts on a page, as a mapped file does.
+    pub fn copy_of(values: &[T]) -> Result<Self> {
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        if bytes.len() < MAP_FROM_BYTES {
+            return Ok(values.to_vec().into());
+        }
+        let pages = memory::copy_to_pages(bytes);
+        Ok(pages.map_err(|error| invalid!("cannot hold the model in memory ({error})"))?.into())
+    }
+
     /// The values as a vector, copied first if they are mapped.
     pub fn to_mut(&mut self) -> &mut Vec<T> {
         match self {
@@ -35,6 +50,13 @@ impl<T> Default for Buffer<T> {
 impl<T> From<Vec<T>> for Buffer<T> {
     fn from(values: Vec<T>) -> Self {
         Self::Owned(values)
+    }
+}
+
+impl<T> From<Mmap> for Buffer<T> {
+    fn from(map: Mmap) -> Self {
+        let whole = 0..map.len();
+        Self::Mapped(Arc::new(map), whole)
     }
 }
 

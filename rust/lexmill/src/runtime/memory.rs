@@ -89,6 +89,14 @@ pub(crate) fn map(file: &std::fs::File) -> std::io::Result<memmap2::Mmap> {
     unsafe { memmap2::Mmap::map(file) }
 }
 
+/// A copy in pages of its own, which are huge if it is large enough.
+pub(crate) fn copy_to_pages(bytes: &[u8]) -> std::io::Result<memmap2::Mmap> {
+    let mut pages = memmap2::MmapMut::map_anon(bytes.len())?;
+    advise(pages.as_mut_ptr(), pages.len());
+    pages.copy_from_slice(bytes);
+    pages.make_read_only()
+}
+
 pub const CACHE_LINE: usize = 64;
 pub const PAGE: usize = 4096;
 pub const HUGE_PAGE: usize = 2 << 20;
@@ -195,6 +203,14 @@ impl<T: bytemuck::Zeroable> Aligned<T> {
             *self = Self::zeroed(len.max(2 * self.len()));
         }
         &mut self[..len]
+    }
+
+    /// As [`Self::scratch`], for a size that the input sets.
+    pub fn try_scratch(&mut self, len: usize) -> Result<&mut [T]> {
+        if self.len() < len {
+            *self = Self::try_zeroed(len.max(2 * self.len()))?;
+        }
+        Ok(&mut self[..len])
     }
 
     /// Drops the padding of rows in place, leaving `columns` of every `stride` values.

@@ -17,7 +17,7 @@ pub mod simd;
 mod word_counts;
 mod word_map;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, MAP_FROM_BYTES};
 pub use compression::compress_for;
 pub use error::{Error, IoContext, Result};
 pub(crate) use error::{ensure, invalid};

@@ -1,10 +1,10 @@
 //! lexmill's own file: a safetensors container with a version, a kind and JSON settings.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 use bytemuck::Pod;
 use safetensors::tensor::{Metadata, TensorInfo};
@@ -14,15 +14,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::atomic_file::{self, AtomicFile};
-use super::{Buffer, IoContext, Result, ensure, invalid, memory};
+use super::memory::{self, CACHE_LINE};
+use super::{Buffer, IoContext, MAP_FROM_BYTES, Result, ensure, invalid};
 
 #[cfg(target_endian = "big")]
 compile_error!("model files are mapped in place and little-endian");
 
 pub const FORMAT_VERSION: u32 = 2;
 const VERSION_KEY: &str = "lexmill";
-/// Smaller files are read, so that they can be deleted or rewritten while in use.
-pub const MAP_FROM_BYTES: u64 = 1 << 20;
 /// Windows cannot replace a mapped file, so a model there could not be saved where it came from.
 pub const MODELS_STAY_MAPPED: bool = !cfg!(windows);
 
@@ -67,8 +66,8 @@ impl<'a> ModelWriter<'a> {
     pub fn array<T: Element>(&mut self, name: &str, shape: &[usize], values: &'a [T]) {
         let bytes = bytemuck::cast_slice(values);
         // Widest elements first: the format allows no gaps, and this keeps every array aligned.
-        let place =
-            self.arrays.partition_point(|array| array.dtype.bitsize() >= T::DTYPE.bitsize());
+        let order = |dtype: Dtype| (Reverse(dtype.bitsize()), dtype != Dtype::F32);
+        let place = self.arrays.partition_point(|array| order(array.dtype) <= order(T::DTYPE));
         let array = Array { name: name.to_owned(), dtype: T::DTYPE, shape: shape.to_vec(), bytes };
         self.arrays.insert(place, array);
     }
@@ -86,7 +85,10 @@ impl<'a> ModelWriter<'a> {
             end = data_offsets.1;
         }
         let mut header = header.to_string().into_bytes();
-        header.resize(header.len().next_multiple_of(8), b' ');
+        // The first floats start on a cache line, or else each row of weights would touch one more.
+        let wide = self.arrays.iter().filter(|array| array.dtype.bitsize() == 64);
+        let around = 8 + wide.map(|array| array.bytes.len()).sum::<usize>();
+        header.resize((header.len() + around).next_multiple_of(CACHE_LINE) - around, b' ');
         [&(header.len() as u64).to_le_bytes()[..], &header].concat()
     }
 
@@ -100,9 +102,9 @@ impl<'a> ModelWriter<'a> {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = self.header();
-        self.arrays.iter().for_each(|array| bytes.extend_from_slice(array.bytes));
-        bytes
+        let header = self.header();
+        let arrays = self.arrays.iter().map(|array| array.bytes);
+        std::iter::once(&header[..]).chain(arrays).collect::<Vec<_>>().concat()
     }
 }
 
@@ -123,17 +125,19 @@ impl ModelFile {
     /// Opens a file and builds a model from it. Errors name the file.
     pub fn load<T>(path: &Path, build: impl FnOnce(Self) -> Result<T>) -> Result<T> {
         let file = File::open(path).for_path(path)?;
-        let bytes = if file.metadata().for_path(path)?.len() < MAP_FROM_BYTES {
+        let bytes = if file.metadata().for_path(path)?.len() < MAP_FROM_BYTES as u64 {
             std::fs::read(path).for_path(path)?.into()
         } else {
-            let map = memory::map(&file).for_path(path)?;
-            let whole = 0..map.len();
-            Buffer::Mapped(Arc::new(map), whole)
+            memory::map(&file).for_path(path)?.into()
         };
         Self::parse(bytes).and_then(build).map_err(|error| error.at(path.display()))
     }
 
-    pub fn parse(bytes: Buffer<u8>) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::parse(Buffer::copy_of(bytes)?)
+    }
+
+    fn parse(bytes: Buffer<u8>) -> Result<Self> {
         let (header_len, header) = SafeTensors::read_metadata(&bytes)
             .map_err(|error| invalid!("not a lexmill model, or cut short or damaged ({error})"))?;
         let file = Self { bytes, data_start: 8 + header_len, header };
