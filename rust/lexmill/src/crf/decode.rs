@@ -10,6 +10,7 @@ use super::features::{Features, Weights, Workspace};
 use super::input::{Labels, SentenceSource, Sentences};
 use super::lattice::{Lattice, Transitions};
 use super::layout::Layout;
+use super::summed::{AddScores, Scratch};
 use super::tagger::Tagger;
 use crate::runtime::simd::dispatch;
 use crate::runtime::{Job, Ragged, Result, ensure};
@@ -95,18 +96,20 @@ impl Decoder {
         });
         let weights =
             Weights { values: &self.tagger.weights, scale: 1.0, transitions: &self.transitions };
-        let tag = |(): &mut (), (first, sentences): (usize, Sentences)| {
-            let features = self.tagger.compile_with_weights(sentences)?;
+        let tag = |scratch: &mut Scratch, (first, sentences): (usize, Sentences)| {
+            let count = sentences.count();
             let request = Request { query, constraints: &self.constraints, fixed, first };
-            let tagged = request.answer(&features, weights)?;
-            job.advance(features.sentences()).map(|()| tagged)
+            let tagged = self.tagger.with_scores(sentences, scratch, |features, add_scores| {
+                request.answer(features, weights, add_scores)
+            })?;
+            job.advance(count).map(|()| tagged)
         };
         let keep = |tagged: Tagged| {
             all.paths.append(&tagged.paths);
             all.values.append(&tagged.values);
             Ok(())
         };
-        job.stream(numbered, || (), tag, keep)?;
+        job.stream(numbered, Scratch::default, tag, keep)?;
         fixed.map_or(Ok(()), |fixed| fixed.check_count(count)).map(|()| all)
     }
 }
@@ -120,7 +123,12 @@ pub(super) struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub fn answer(&self, features: &Features, weights: Weights) -> Result<Tagged> {
+    pub fn answer(
+        &self,
+        features: &Features,
+        weights: Weights,
+        add_scores: AddScores,
+    ) -> Result<Tagged> {
         /// The memory of a longer sentence is not kept for the next call.
         const KEPT_STEPS: usize = 1000;
         let (mut tagged, mut workspace, mut longest) = (Tagged::default(), WORKSPACE.take(), 0);
@@ -128,6 +136,7 @@ impl Request<'_> {
             features.prefetch(sentence, weights.values);
             let mut lattice =
                 dispatch!(simd => features.score(simd, sentence, weights, &mut workspace));
+            add_scores(features.tokens(sentence), lattice.states_mut());
             let number = self.first + sentence;
             longest = longest.max(lattice.len());
             let score =

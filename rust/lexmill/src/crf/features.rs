@@ -8,7 +8,7 @@ use fearless_simd_macros::simd;
 use super::input::Observations;
 use super::lattice::{Buffers, Counts, Lattice, Transitions};
 use super::layout::Layout;
-use crate::runtime::memory::{Aligned, prefetch};
+use crate::runtime::memory::prefetch;
 use crate::runtime::simd::{MAX_LANES, load, store, vectors, weighted_sum};
 use crate::runtime::{Ragged, Result, ensure};
 
@@ -32,8 +32,6 @@ pub struct Features {
     states: Ragged<Entry>,
     edges: Ragged<Entry>,
     offsets: Vec<usize>,
-    /// A row for each token, of scores that are known already. May be empty.
-    pub(super) summed: Aligned<f32>,
 }
 
 /// One thread's memory for scoring sentences.
@@ -95,14 +93,7 @@ impl Features {
             let (len, most) = (ends[1] - ends[0], MAX_CELLS / (rows_per_step * stride));
             ensure!(len <= most, "a sentence of {len} tokens is over this model's limit of {most}");
         }
-        Ok(Self {
-            stride,
-            dense,
-            states,
-            edges,
-            offsets: observations.offsets.clone(),
-            summed: Aligned::default(),
-        })
+        Ok(Self { stride, dense, states, edges, offsets: observations.offsets.clone() })
     }
 
     pub fn shrink_to_fit(&mut self) {
@@ -163,7 +154,7 @@ impl Features {
         }
         let mut lattice = Lattice::new(transitions, buffers, tokens.len());
         let (states, blank) = (lattice.states_mut(), transitions.blank_row());
-        for (token, scores) in tokens.clone().zip(states.chunks_exact_mut(self.stride)) {
+        for (token, scores) in tokens.zip(states.chunks_exact_mut(self.stride)) {
             let rows = self.dense[token].iter();
             weighted_sum(
                 simd,
@@ -179,8 +170,6 @@ impl Features {
             }
         }
         add_entries(&self.states[sentence], states);
-        let summed = self.summed.get(tokens.start * self.stride..).unwrap_or_default();
-        states.iter_mut().zip(summed).for_each(|(score, known)| *score += known);
         lattice
     }
 

@@ -1,5 +1,7 @@
 //! Sums the scores of plain templates straight away, which tagging can do as its weights are fixed.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -7,25 +9,37 @@ use super::features::Features;
 use super::input::Sentences;
 use super::layout::{DENSE, Place};
 use super::tagger::Tagger;
-use super::templates::{Index, Keys, Reading};
+use super::templates::{BLOCK, Index, Keys, Probes, Reading};
 use crate::Result;
 use crate::runtime::memory::{Aligned, prefetch};
-use crate::runtime::simd::{MAX_LANES, dispatch, load, store, vectors};
+use crate::runtime::simd::{MAX_LANES, dispatch, load, store, vectors, weighted_sum};
 
-/// Tokens at a time: enough to overlap their cache misses, and few enough to stay in the caches.
-const BLOCK: usize = 32;
+/// Adds to a row of scores for each of some tokens what their [`Features`] leave out.
+pub type AddScores<'a> = &'a mut dyn FnMut(Range<usize>, &mut [f32]);
+
+/// One thread's memory.
+#[derive(Default)]
+pub struct Scratch {
+    by_word: Aligned<f32>,
+    work: Work,
+}
 
 impl Tagger {
     /// As [`Self::compile`], for scoring with this tagger's own weights only.
-    pub(super) fn compile_with_weights(&self, sentences: Sentences) -> Result<Features> {
+    pub(super) fn with_scores<T>(
+        &self,
+        sentences: Sentences,
+        Scratch { by_word, work }: &mut Scratch,
+        read: impl FnOnce(&Features, AddScores) -> Result<T>,
+    ) -> Result<T> {
         let (Some(templates), Some(index), Sentences::Tokens(tokens)) =
             (self.templates(), &self.index, &sentences)
         else {
-            return self.compile(sentences);
+            return read(&self.compile(sentences)?, &mut |_, _| ());
         };
         let extraction = templates.extract(tokens)?;
         let others = extraction.observations(Some(index));
-        let mut features = Features::new(&others, &self.numbers(&others.names), &self.layout)?;
+        let features = Features::new(&others, &self.numbers(&others.names), &self.layout)?;
 
         // What depends on the word alone is summed once for each distinct word.
         let (keys, words, stride) =
@@ -34,60 +48,85 @@ impl Tagger {
             ((0..words.len()).collect(), vec![0; words.len()]);
         all.iter().for_each(|&token| examples[words[token] as usize] = token);
         examples.truncate(words.iter().max().map_or(0, |&last| last as usize + 1));
-        let mut by_word = Aligned::try_zeroed(examples.len() * stride)?;
-        dispatch!(simd => self.add_rows(simd, index, (&keys, &keys.of_word), &examples, |_| &[], &mut by_word));
-        let start = |token: usize| &by_word[words[token] as usize * stride..][..stride];
-        features.summed = Aligned::try_zeroed(all.len() * stride)?;
-        dispatch!(simd => self.add_rows(simd, index, (&keys, &keys.of_context), &all, start, &mut features.summed));
-        Ok(features)
+        let by_word = by_word.try_scratch(examples.len() * stride)?;
+        by_word.fill(0.0);
+        let mut adder = RowAdder { tagger: self, index, source: &keys, work };
+        dispatch!(simd => adder.add(simd, &keys.of_word, &examples, |_| None, by_word));
+        let of_word = |token: usize| Some(&by_word[words[token] as usize * stride..][..stride]);
+        read(
+            &features,
+            &mut |tokens, scores| dispatch!(simd => adder.add(simd, &keys.of_context, &all[tokens], of_word, scores)),
+        )
     }
+}
 
-    /// Gives each of the tokens a row of `scores`: its `start`, if any, plus the rows of the templates.
+struct RowAdder<'a> {
+    tagger: &'a Tagger,
+    index: &'a Index,
+    source: &'a Keys<'a>,
+    work: &'a mut Work,
+}
+
+#[derive(Default)]
+struct Work {
+    keys: Vec<u64>,
+    probes: Probes,
+    /// The first slot of each dense row, token by token.
+    dense: Vec<u32>,
+    /// Where a token's scores start, and a row to add there.
+    sparse: Vec<(usize, Place)>,
+    sum: Aligned<f32>,
+}
+
+impl RowAdder<'_> {
+    /// Adds to each token's row of `scores` the rows of the templates, and `extra`.
     #[simd]
-    fn add_rows<'a, S: Simd>(
-        &self,
+    fn add<'a, S: Simd>(
+        &mut self,
         simd: S,
-        index: &Index,
-        (source, templates): (&Keys, &[Reading]),
+        templates: &[Reading],
         tokens: &[usize],
-        start: impl Fn(usize) -> &'a [f32],
+        extra: impl Fn(usize) -> Option<&'a [f32]>,
         scores: &mut [f32],
     ) {
-        let (stride, weights, row_at) =
-            (self.layout.stride, &*self.weights, self.layout.row_finder());
-        let (mut keys, mut homes) = Default::default();
-        let [mut dense, mut sparse] = [(); 2].map(|()| Vec::<(usize, Place)>::new());
+        let (layout, weights) = (&self.tagger.layout, &*self.tagger.weights);
+        let (stride, row_at) = (layout.stride, layout.row_finder());
+        let Work { keys, probes, dense, sparse, sum } = &mut *self.work;
+        let sum = sum.scratch(layout.labels.next_multiple_of(S::f32s::LEN));
+        dense.resize(BLOCK * templates.len(), 0);
+        sparse.resize(dense.len(), Default::default());
         for (tokens, scores) in tokens.chunks(BLOCK).zip(scores.chunks_mut(BLOCK * stride)) {
-            source.write(templates, tokens, &mut keys);
-            let places = index.places(&keys, &mut homes);
-            for (&token, scores) in tokens.iter().zip(scores.chunks_mut(stride)) {
-                scores[..start(token).len()].copy_from_slice(start(token));
-            }
-            dense.resize(keys.len(), Default::default());
-            sparse.resize(keys.len(), Default::default());
+            self.source.write(templates, tokens, keys);
+            let places = self.index.places(keys, probes);
             // Which kind of row comes next cannot be predicted, so each is written to both lists.
-            let (mut dense_count, mut sparse_count, mut at) = (0, 0, 0);
-            for place @ [start, outcomes] in places {
-                prefetch(weights.as_ptr().wrapping_add(start as usize));
-                (dense[dense_count], sparse[sparse_count]) = ((at, place), (at, place));
-                dense_count += usize::from(outcomes == DENSE);
-                sparse_count += usize::from((1..DENSE).contains(&outcomes));
-                at = if at + stride == scores.len() { 0 } else { at + stride };
+            let (mut dense_count, mut sparse_count, mut dense_ends) = (0, 0, [0; BLOCK + 1]);
+            for token in 0..tokens.len() {
+                for &place @ [start, outcomes] in
+                    &places[token * templates.len()..][..templates.len()]
+                {
+                    prefetch(weights.as_ptr().wrapping_add(start as usize));
+                    (dense[dense_count], sparse[sparse_count]) = (start, (token * stride, place));
+                    dense_count += usize::from(outcomes == DENSE);
+                    sparse_count += usize::from((1..DENSE).contains(&outcomes));
+                }
+                dense_ends[token + 1] = dense_count;
             }
-            let (dense, sparse) = (&dense[..dense_count], &sparse[..sparse_count]);
+            let sparse = &sparse[..sparse_count];
             sparse.iter().for_each(|&(_, place)| prefetch(row_at(place).outcomes.as_ptr()));
             for line in (MAX_LANES..stride.min(8 * MAX_LANES)).step_by(MAX_LANES) {
-                dense.iter().for_each(|&(_, [start, _])| {
-                    prefetch(weights.as_ptr().wrapping_add(start as usize + line))
-                });
+                for &start in &dense[..dense_count] {
+                    prefetch(weights.as_ptr().wrapping_add(start as usize + line));
+                }
             }
-            for &(at, [start, _]) in dense {
-                let Some(row) = weights.get(start as usize..start as usize + stride) else {
-                    continue;
-                };
-                let scores = &mut scores[at..at + stride];
-                for lane in vectors::<S>(stride) {
-                    store::<S>(load(simd, scores, lane) + load(simd, row, lane), scores, lane);
+            let rows = scores.chunks_mut(stride).zip(dense_ends.array_windows());
+            for (&token, (scores, &[first, end])) in tokens.iter().zip(rows) {
+                let row = |&start: &u32| weights.get(start as usize..start as usize + stride);
+                let rows = dense[first..end].iter().filter_map(row);
+                weighted_sum(simd, sum, rows.map(|row| (1.0, row)));
+                let extra = extra(token);
+                for at in vectors::<S>(sum.len()) {
+                    let total = load(simd, scores, at) + load(simd, sum, at);
+                    store::<S>(extra.map_or(total, |row| total + load(simd, row, at)), scores, at);
                 }
             }
             for &(at, place) in sparse {

@@ -294,12 +294,16 @@ fn distinct_views(view: View, column: &Column, distinct: &mut Ragged<u8>) -> Vec
     let mut scratch = String::new();
     let number = |(cell, lower)| {
         let Some(value) = view.of(cell, lower, &mut scratch) else { return ABSENT };
+        // With the text that follows it, a short value is read in one wide load.
+        let around = column.lower.joined.substr_range(value);
+        let (text, range) =
+            around.map_or((value, 0..value.len()), |own| (&column.lower.joined, own.into()));
         let mut add = || {
-            distinct.values.extend_from_slice(value.as_bytes());
+            extend_short(&mut distinct.values, text.as_bytes(), range.clone());
             distinct.end_row();
             distinct.len() as u32 - 1
         };
-        if is_whole { add() } else { *numbers.entry(value.as_bytes(), 0..value.len(), add) }
+        if is_whole { add() } else { *numbers.entry(text.as_bytes(), range.clone(), add) }
     };
     column.cells.iter().zip(column.lower.iter()).map(number).collect()
 }

@@ -21,6 +21,14 @@ pub struct Index {
     slots: Buffer<u64>,
 }
 
+/// One thread's memory for lookups.
+#[derive(Default)]
+pub struct Probes {
+    /// The number of each key that is not settled, and its next slot.
+    open: Vec<[u32; 2]>,
+    places: Vec<Place>,
+}
+
 #[inline(always)]
 fn home(key: u64, slots: usize) -> usize {
     let mixed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -102,17 +110,31 @@ impl Index {
         key * templates.templates.len() as u64 + u64::from(template.number) + 1
     }
 
-    /// The place of each key's row.
+    /// The place of each key's row. All keys take each step of probing together, as whether one
+    /// needs another cannot be predicted.
     #[inline(always)]
-    pub fn places(&self, keys: &[u64], homes: &mut Vec<usize>) -> impl Iterator<Item = Place> {
-        let slots = self.slots.as_chunks().0;
-        homes.clear();
-        homes.extend(keys.iter().map(|&key| home(key, slots.len())));
-        homes.iter().for_each(|&home| prefetch(slots.as_ptr().wrapping_add(home)));
-        let place = |(&key, &home)| {
-            probe(slots, key, home).map_or([0; 2], |at| bytemuck::cast(slots[at][1]))
-        };
-        keys.iter().zip(&*homes).map(place)
+    pub fn places<'a>(&self, keys: &[u64], Probes { open, places }: &'a mut Probes) -> &'a [Place] {
+        let slots = self.slots.as_chunks::<2>().0;
+        places.resize(keys.len(), [0; 2]);
+        open.clear();
+        open.extend((0..).zip(keys).map(|(number, &key)| [number, home(key, slots.len()) as u32]));
+        let (mut open, places) = (&mut open[..], &mut places[..]);
+        for _ in 0..slots.len() {
+            open.iter().for_each(|&[_, at]| prefetch(slots.as_ptr().wrapping_add(at as usize)));
+            let mut left = 0;
+            for index in 0..open.len() {
+                let [number, at] = open[index];
+                let [stored, place] = slots[at as usize];
+                places[number as usize] = bytemuck::cast(place);
+                open[left] = [number, if at as usize + 1 == slots.len() { 0 } else { at + 1 }];
+                left += usize::from((stored != keys[number as usize]) & (stored != NO_KEY));
+            }
+            open = &mut open[..left];
+            if open.is_empty() {
+                break;
+            }
+        }
+        places
     }
 
     pub fn write<'a>(&'a self, writer: &mut ModelWriter<'a>) {

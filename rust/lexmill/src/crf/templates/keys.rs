@@ -5,6 +5,9 @@ use super::extract::Extraction;
 use super::index::NO_KEY;
 use super::syntax::Template;
 
+/// Tokens at a time: enough to overlap their cache misses, and few enough to stay in the caches.
+pub const BLOCK: usize = 32;
+
 pub struct Keys<'a> {
     extraction: &'a Extraction<'a>,
     index: &'a Index,
@@ -40,28 +43,28 @@ impl Extraction<'_> {
 }
 
 impl Keys<'_> {
-    /// Replaces `keys` with those of the tokens, template by template.
+    /// Replaces `keys` with those of up to `BLOCK` tokens, token by token.
     #[inline(always)]
     pub fn write(&self, templates: &[Reading], tokens: &[usize], keys: &mut Vec<u64>) {
         let Self { extraction, index, .. } = *self;
-        let places: Vec<usize> = tokens.iter().map(|&token| extraction.places[token]).collect();
-        keys.clear();
-        keys.resize(tokens.len() * templates.len(), 0);
-        for (Reading(template, views), keys) in templates.iter().zip(keys.chunks_mut(tokens.len()))
-        {
+        let (mut places, count) = ([0; BLOCK], tokens.len().min(BLOCK));
+        places.iter_mut().zip(tokens).for_each(|(place, &token)| *place = extraction.places[token]);
+        keys.resize(count * templates.len(), 0);
+        for (column, Reading(template, views)) in templates.iter().enumerate() {
+            let mut own = [0; BLOCK];
             for (term, &view) in template.terms.iter().zip(views) {
                 let (digits, with_digit, offset) =
                     (&self.digits[view][..], index.with_digit(), term.offset);
-                for (key, place) in keys.iter_mut().zip(&places) {
+                for (key, place) in own.iter_mut().zip(&places[..count]) {
                     *key = with_digit(*key, digits[place.wrapping_add_signed(offset)]);
                 }
             }
-            keys.iter_mut()
-                .for_each(|key| *key = Index::with_template(*key, extraction.templates, template));
-            if template.is_rare {
-                let frequent =
-                    keys.iter_mut().zip(tokens).filter(|(_, token)| !extraction.is_rare(**token));
-                frequent.for_each(|(key, _)| *key = NO_KEY);
+            for (row, (&key, &token)) in own.iter().zip(tokens).enumerate() {
+                keys[row * templates.len() + column] =
+                    match template.is_rare && !extraction.is_rare(token) {
+                        true => NO_KEY,
+                        false => Index::with_template(key, extraction.templates, template),
+                    };
             }
         }
     }

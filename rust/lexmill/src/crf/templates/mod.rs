@@ -10,8 +10,8 @@ mod views;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use index::Index;
-pub(super) use keys::{Keys, Reading};
+pub(super) use index::{Index, Probes};
+pub(super) use keys::{BLOCK, Keys, Reading};
 pub use presets::preset;
 pub use resources::Resources;
 

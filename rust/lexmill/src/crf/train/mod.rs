@@ -204,7 +204,8 @@ impl Trainer {
         let transitions = &constraints.apply(&self.start.layout, values)?;
         let request = Request { query: Query::Best, constraints, fixed: None, first: 0 };
         let weights = Weights { values, scale: 1.0, transitions };
-        let paths = job.map(units, |unit| Ok(request.answer(unit, weights)?.paths.values))?;
+        let paths =
+            job.map(units, |unit| Ok(request.answer(unit, weights, &mut |_, _| ())?.paths.values))?;
         Ok(Some(paths.concat()))
     }
 }
