@@ -10,8 +10,8 @@ from lexmill._native import MAP_FROM_BYTES
 
 sentences, texts = samples.topics(6000), samples.texts()[-900:]
 large = lexmill.Tokenizer.train([*texts, *map(str, range(10**5))], vocab_size=30_000)
-tagger = lexmill.CRF().fit(samples.self_emptying_dicts(), [["p", "q"]])
-assert tagger.predict_single([{"a": "first", "flag": True, "number": 0.5, "list": ["x"]}]) == ["p"]
+tagger = lexmill.CRF().fit([[{"a": "first", "flag": True}, {"number": 0.5}]], [["p", "q"]])
+assert tagger.predict(samples.self_emptying_dicts())[0][0] == "p"
 for level in lexmill.simd_levels():
     lexmill.set_simd_level(level)
     models = [

@@ -224,10 +224,9 @@ def test_feature_values_of_every_kind():
 
 
 def test_a_dict_that_is_emptied_while_it_is_read():
-    assert set(CRF().fit(samples.self_emptying_dicts(), [["p", "q"]]).attributes_) == {
-        "a:first",
-        "b:sec\ufffdnd",
-    }
+    read = [{"a": "first"}, {"b": "sec\ufffdnd"}]
+    model = CRF().fit([[read[0], read[1] | {"c": "never read"}]], [["p", "q"]])
+    assert model.predict_marginals(samples.self_emptying_dicts()) == model.predict_marginals([read])
 
 
 @pytest.mark.parametrize("algorithm", ["lbfgs", "sgd"])
