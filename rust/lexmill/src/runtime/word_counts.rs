@@ -1,9 +1,10 @@
 //! How often each word occurs. A word's slot is fetched from memory while later words are read.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use foldhash::fast::{FixedState, RandomState};
+use foldhash::fast::RandomState;
 
 use super::memory::prefetch;
 use super::word_map::ShortKey;
@@ -13,7 +14,13 @@ use super::{Job, Lexicon, Ragged, Result};
 const WAITING: usize = 64;
 
 /// A slot with no count is free.
-type Slot = (ShortKey, u64);
+type Slot = (ShortKey, AtomicU64);
+/// In place of a count that was added to another shard's.
+const MOVED: u64 = u64::MAX;
+
+fn free_slots(count: usize) -> Vec<Slot> {
+    std::iter::repeat_with(Slot::default).take(count).collect()
+}
 
 pub struct WordCounts {
     /// For short words: open addressing with linear probing, at most three quarters full.
@@ -21,21 +28,17 @@ pub struct WordCounts {
     used: usize,
     hasher: RandomState,
     long_words: Lexicon,
-    long_counts: Vec<u64>,
+    long_counts: Vec<AtomicU64>,
 }
 
 impl Default for WordCounts {
     fn default() -> Self {
-        Self::with_slots(256)
+        let (hasher, long_words, long_counts) = Default::default();
+        Self { slots: free_slots(256), used: 0, hasher, long_words, long_counts }
     }
 }
 
 impl WordCounts {
-    fn with_slots(slots: usize) -> Self {
-        let (hasher, long_words, long_counts) = Default::default();
-        Self { slots: vec![Slot::default(); slots], used: 0, hasher, long_words, long_counts }
-    }
-
     pub fn len(&self) -> usize {
         self.used + self.long_counts.len()
     }
@@ -55,7 +58,7 @@ impl WordCounts {
         let mut place = hash as usize;
         loop {
             place &= self.slots.len() - 1;
-            if self.slots[place].0 == key || self.slots[place].1 == 0 {
+            if self.slots[place].0 == key || self.slots[place].1.load(Relaxed) == 0 {
                 return place;
             }
             place += 1;
@@ -63,12 +66,12 @@ impl WordCounts {
     }
 
     #[inline(always)]
-    fn add_short(&mut self, (key, count): Slot, hash: u64) {
+    fn add_short(&mut self, Waiting { key, count, hash }: Waiting) {
         let place = self.place(key, hash);
-        if self.slots[place].1 != 0 {
-            self.slots[place].1 += count;
+        if let stored @ 1.. = self.slots[place].1.get_mut() {
+            *stored += count;
         } else if count != 0 {
-            (self.slots[place], self.used) = ((key, count), self.used + 1);
+            (self.slots[place], self.used) = ((key, count.into()), self.used + 1);
             if 4 * self.used > 3 * self.slots.len() {
                 self.grow();
             }
@@ -77,109 +80,108 @@ impl WordCounts {
 
     #[cold]
     fn grow(&mut self) {
-        let larger = vec![Slot::default(); 2 * self.slots.len()];
+        let larger = free_slots(2 * self.slots.len());
         let old = std::mem::replace(&mut self.slots, larger);
         // Frequent words go first, so that they are found at the first try.
         for counts in [16..=u64::MAX, 1..=15] {
-            for &slot in old.iter().filter(|slot| counts.contains(&slot.1)) {
-                let place = self.place(slot.0, self.hasher.hash_one(slot.0));
-                self.slots[place] = slot;
+            let entries = old.iter().map(|(key, count)| (*key, count.load(Relaxed)));
+            for (key, count) in entries.filter(|entry| counts.contains(&entry.1)) {
+                let place = self.place(key, self.hasher.hash_one(key));
+                self.slots[place] = (key, count.into());
             }
         }
     }
 
-    fn get(&self, word: &[u8]) -> u64 {
+    /// The count of a word that is here.
+    #[inline(always)]
+    fn find_short(&self, key: ShortKey) -> Option<&AtomicU64> {
+        let (_, count) = &self.slots[self.place(key, self.hasher.hash_one(key))];
+        (count.load(Relaxed) != 0).then_some(count)
+    }
+
+    fn find(&self, word: &[u8]) -> Option<&AtomicU64> {
         match ShortKey::new(word, 0..word.len()) {
-            Some(key) => self.slots[self.place(key, self.hasher.hash_one(key))].1,
-            None => self.long_words.find(word).map_or(0, |id| self.long_counts[id as usize]),
+            Some(key) => self.find_short(key),
+            None => self.long_words.find(word).map(|id| &self.long_counts[id as usize]),
         }
     }
 
-    fn for_each_of_share(
-        &self,
-        (share, shares): (usize, usize),
-        mut visit: impl FnMut(&[u8], u64),
-    ) {
-        const RUN: usize = 64;
-        let own = |len: usize| {
-            (RUN * share..len).step_by(RUN * shares).flat_map(move |at| at..len.min(at + RUN))
+    #[inline(always)]
+    fn prefetch(&self, hash: u64) {
+        let home = self.slots.as_ptr().wrapping_add(hash as usize & (self.slots.len() - 1));
+        prefetch(home);
+        prefetch(home.wrapping_add(1));
+    }
+
+    /// Short words have the places of their slots, and long words those that follow.
+    fn places(&self) -> usize {
+        self.slots.len() + self.long_counts.len()
+    }
+
+    /// The slots among these places, and the ids of the long words.
+    fn at(&self, Range { start, end }: Range<usize>) -> (&[Slot], Range<u32>) {
+        let (slots, end) = (self.slots.len(), end.min(self.places()));
+        let id = |place: usize| place.saturating_sub(slots) as u32;
+        (&self.slots[start.min(slots)..end.min(slots)], id(start)..id(end))
+    }
+
+    /// Moves the count of each word in these places to the first of `earlier` that has the word.
+    /// Returns how many moved.
+    fn hand_over(&self, places: Range<usize>, earlier: &[Self]) -> usize {
+        let (slots, ids) = self.at(places);
+        let mut short: Vec<_> = slots.iter().filter(|slot| slot.1.load(Relaxed) != 0).collect();
+        let mut long: Vec<_> = ids.collect();
+        let words = short.len() + long.len();
+        let stays = |own: &AtomicU64, other: Option<&AtomicU64>| {
+            other.map(|other| other.fetch_add(own.swap(MOVED, Relaxed), Relaxed)).is_none()
         };
-        for (key, count) in own(self.slots.len()).map(|at| self.slots[at]).filter(|slot| slot.1 > 0)
-        {
-            key.with_word(|word| visit(word, count));
+        for other in earlier {
+            short.iter().for_each(|slot| other.prefetch(other.hasher.hash_one(slot.0)));
+            short.retain(|(key, count)| stays(count, other.find_short(*key)));
+            let found = other.long_words.find_all(long.iter().map(|&id| self.long_words.get(id)));
+            let mut found = found.into_iter().map(|id| Some(&other.long_counts[id? as usize]));
+            long.retain(|&id| stays(&self.long_counts[id as usize], found.next().flatten()));
         }
-        own(self.long_counts.len())
-            .for_each(|id| visit(self.long_words.get(id as u32), self.long_counts[id]));
-    }
-
-    /// The short words and the long ones, each by its place here, in a row for each part.
-    fn deal(&self, parts: usize) -> [Ragged<u32>; 2] {
-        let mut short = Vec::with_capacity(self.used);
-        let used = (0..).zip(&self.slots).filter(|(_, slot)| slot.1 > 0);
-        short.extend(used.map(|(place, slot)| (part_of(slot.0, parts), place)));
-        let long = self.long_words.iter().map(|word| part_of(word, parts)).zip(0..).collect();
-        [short, long].map(|own: Vec<(u32, u32)>| {
-            Ragged::grouped(parts, own.iter().map(|&(part, place)| (part as usize, place)))
-        })
+        words - short.len() - long.len()
     }
 }
 
-#[inline(always)]
-fn part_of(word: impl Hash, parts: usize) -> u32 {
-    (((FixedState::default().hash_one(word) >> 32) * parts as u64) >> 32) as u32
-}
-
-/// The sum of many threads' counts. Words are dealt to parts, so that all threads can add them up.
+/// The sum of many threads' counts. A word's total is in the first shard that has the word.
 #[derive(Default)]
 pub struct TotalCounts {
-    parts: Vec<WordCounts>,
+    shards: Vec<WordCounts>,
+    len: usize,
 }
 
 impl TotalCounts {
     pub fn new(mut shards: Vec<WordCounts>, job: &Job) -> Result<Self> {
-        /// A part stays within the CPU's cache.
-        const PART_WORDS: usize = 12_000;
+        const TASK: usize = 32 * PLACES;
+        /// Their lookups overlap, and stay within the CPU's cache.
+        const PLACES: usize = 512;
         shards.retain(|shard| !shard.is_empty());
-        let parts =
-            (shards.iter().map(|shard| shard.used).sum::<usize>() / PART_WORDS + 1).min(4096);
-        if shards.len() <= 1 {
-            return Ok(Self { parts: shards });
-        }
-        let dealt = job.map(&shards, |shard| Ok(shard.deal(parts)))?;
-        let add_up = |part: usize| {
-            let least = dealt.iter().map(|[short, _]| short[part].len()).max().unwrap_or(0);
-            let mut total = WordCounts::with_slots((least * 4 / 3 + 4).next_power_of_two());
-            let mut counter = total.counter();
-            for (shard, [short, long]) in shards.iter().zip(&dealt) {
-                let slots: Vec<_> =
-                    short[part].iter().map(|&at| shard.slots[at as usize]).collect();
-                slots.into_iter().for_each(|slot| counter.add_short(slot));
-                for &id in &long[part] {
-                    counter.add_long(shard.long_words.get(id), shard.long_counts[id as usize]);
-                }
+        let tasks = (1..shards.len()).flat_map(|shard| {
+            (0..shards[shard].places()).step_by(TASK).map(move |start| (shard, start))
+        });
+        let hand_over = |moved: &mut usize, (shard, start): (usize, usize)| {
+            for at in (start..start + TASK).step_by(PLACES) {
+                *moved += shards[shard].hand_over(at..at + PLACES, &shards[..shard]);
             }
-            drop(counter);
-            Ok(total)
+            Ok(())
         };
-        let parts = job.map(0..parts, add_up)?;
-        // Large tables are slow to free.
-        job.for_each(shards, || (), |(), _| Ok(()))?;
-        Ok(Self { parts })
+        let moved: usize = job.for_each(tasks.collect::<Vec<_>>(), || 0, hand_over)?.iter().sum();
+        Ok(Self { len: shards.iter().map(WordCounts::len).sum::<usize>() - moved, shards })
     }
 
     pub fn len(&self) -> usize {
-        self.parts.iter().map(WordCounts::len).sum()
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parts.is_empty()
+        self.len == 0
     }
 
     pub fn get(&self, word: &[u8]) -> u64 {
-        let parts = self.parts.len();
-        let part = ShortKey::new(word, 0..word.len())
-            .map_or_else(|| part_of(word, parts), |key| part_of(key, parts));
-        self.parts.get(part as usize).map_or(0, |part| part.get(word))
+        self.shards.iter().find_map(|shard| shard.find(word)).map_or(0, |count| count.load(Relaxed))
     }
 
     /// Visits the words in no particular order.
@@ -188,16 +190,48 @@ impl TotalCounts {
     }
 
     /// (i, n) visits the i-th of n shares of the words, which are alike in size and kind.
-    pub fn for_each_of_share(&self, share: (usize, usize), mut visit: impl FnMut(&[u8], u64)) {
-        self.parts.iter().for_each(|part| part.for_each_of_share(share, &mut visit));
+    pub fn for_each_of_share(
+        &self,
+        (share, shares): (usize, usize),
+        mut visit: impl FnMut(&[u8], u64),
+    ) {
+        const RUN: usize = 64;
+        let total =
+            |count: &AtomicU64| Some(count.load(Relaxed)).filter(|&own| own != 0 && own != MOVED);
+        for shard in &self.shards {
+            for start in (RUN * share..shard.places()).step_by(RUN * shares) {
+                let (slots, ids) = shard.at(start..start + RUN);
+                for (key, count) in slots.iter().filter_map(|slot| Some((slot.0, total(&slot.1)?)))
+                {
+                    key.with_word(|word| visit(word, count));
+                }
+                for (id, count) in
+                    ids.filter_map(|id| Some((id, total(&shard.long_counts[id as usize])?)))
+                {
+                    visit(shard.long_words.get(id), count);
+                }
+            }
+        }
     }
+
+    /// Large tables are slow to free.
+    pub fn free(self, job: &Job) -> Result<()> {
+        job.for_each(self.shards, || (), |(), _| Ok(())).map(drop)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Waiting {
+    key: ShortKey,
+    count: u64,
+    hash: u64,
 }
 
 /// Adds to the counts, which are complete once it is dropped.
 pub struct Counter<'a> {
     counts: &'a mut WordCounts,
-    /// A ring, with each word's hash.
-    short: [(Slot, u64); WAITING],
+    /// A ring.
+    short: [Waiting; WAITING],
     next: usize,
     long_words: Ragged<u8>,
     long_counts: Vec<u64>,
@@ -208,20 +242,18 @@ impl Counter<'_> {
     #[inline(always)]
     pub fn add(&mut self, text: &[u8], range: Range<usize>, count: u64) {
         match ShortKey::new(text, range.clone()) {
-            Some(key) => self.add_short((key, count)),
+            Some(key) => self.add_short(key, count),
             None => self.add_long(&text[range], count),
         }
     }
 
     #[inline(always)]
-    fn add_short(&mut self, slot: Slot) {
-        let (hash, slots) = (self.counts.hasher.hash_one(slot.0), &self.counts.slots);
-        let home = slots.as_ptr().wrapping_add(hash as usize & (slots.len() - 1));
-        prefetch(home);
-        prefetch(home.wrapping_add(1));
-        let (oldest, hash) = std::mem::replace(&mut self.short[self.next % WAITING], (slot, hash));
+    fn add_short(&mut self, key: ShortKey, count: u64) {
+        let word = Waiting { key, count, hash: self.counts.hasher.hash_one(key) };
+        self.counts.prefetch(word.hash);
+        let oldest = std::mem::replace(&mut self.short[self.next % WAITING], word);
         self.next += 1;
-        self.counts.add_short(oldest, hash);
+        self.counts.add_short(oldest);
     }
 
     #[inline(never)]
@@ -237,8 +269,10 @@ impl Counter<'_> {
     fn settle_long(&mut self) {
         let WordCounts { long_words: words, long_counts: counts, .. } = self.counts;
         let ids = words.intern_all(self.long_words.rows());
-        counts.resize(words.len(), 0);
-        ids.into_iter().zip(&self.long_counts).for_each(|(id, count)| counts[id as usize] += count);
+        counts.resize_with(words.len(), AtomicU64::default);
+        ids.into_iter()
+            .zip(&self.long_counts)
+            .for_each(|(id, count)| *counts[id as usize].get_mut() += count);
         self.long_words.clear();
         self.long_counts.clear();
     }
@@ -246,7 +280,7 @@ impl Counter<'_> {
 
 impl Drop for Counter<'_> {
     fn drop(&mut self) {
-        self.short.iter().for_each(|&(slot, hash)| self.counts.add_short(slot, hash));
+        self.short.iter().for_each(|&word| self.counts.add_short(word));
         self.settle_long();
     }
 }
@@ -273,7 +307,7 @@ mod tests {
             }
         }
         let counts = TotalCounts::new(shards.into(), &Job::new(Some(2))).unwrap();
-        assert!(counts.parts.len() > 1);
+        assert!(counts.shards.iter().map(WordCounts::len).sum::<usize>() > counts.len());
         let mut found = HashMap::new();
         for share in 0..3 {
             counts.for_each_of_share((share, 3), |word, count| {

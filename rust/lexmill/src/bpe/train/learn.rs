@@ -91,13 +91,14 @@ pub fn learn(
         shards: words::shards(&counts, model, job)?,
         symbols: (0..tokens.len() as u32).map(symbol).collect(),
         limits,
-        floor: limits.min_count.max(guess_floor(counts, wanted)),
+        floor: limits.min_count.max(guess_floor(&counts, wanted)),
         pairs: HashMap::default(),
         queue: Queue::new(),
         changes: (0..job.threads() as u32)
             .map(|pool_number| Changes { pool_number, ..Changes::default() })
             .collect(),
     };
+    counts.free(job)?;
     learner.index(job)?;
 
     let mut merges = Vec::new();
@@ -125,7 +126,7 @@ pub fn learn(
 }
 
 /// A guess, from a sample, at a count below that of the last merge. A wrong one costs only time.
-fn guess_floor(counts: TotalCounts, merges: usize) -> u64 {
+fn guess_floor(counts: &TotalCounts, merges: usize) -> u64 {
     let (shares, mut sample) = (counts.len().div_ceil(100_000), vec![0]);
     counts.for_each_of_share((0, shares), |_, count| sample.push(count));
     let rank = (2 * merges / shares).min(sample.len().saturating_sub(2));
@@ -153,8 +154,8 @@ impl Learner {
             *total = (total.0 + tally.0, total.1 + tally.1);
         }
         totals.retain(|&pair, total| self.is_worth_tracking(pair, total.0));
-        let empty = |(pair, (count, sites))| (pair, count, vec![0; sites]);
-        let mut births: Vec<_> = totals.into_iter().map(empty).collect();
+        let empty = |(pair, (count, sites))| Ok((pair, count, vec![0; sites]));
+        let mut births = job.map(totals, empty)?;
 
         // Each shard fills its own part of every list.
         let mut parts: Vec<_> = tallies.iter().map(|_| Vec::new()).collect();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::bpe::model::Model;
-use crate::runtime::memory::prefetch;
+use crate::runtime::memory::{prefetch, reserve_ahead};
 use crate::runtime::{Job, Ragged, Result, TotalCounts, ensure};
 
 const SYMBOL_BITS: u32 = 21;
@@ -85,6 +85,7 @@ impl Shard {
         let separator = Slot(NONE);
         let mut slots = vec![separator];
         let mut enter = |pieces: &mut Ragged<u8>, counts: &mut Vec<u64>| {
+            reserve_ahead(&mut slots, pieces.values.len());
             for (ids, count) in model.encode_uncached(pieces).rows().zip(counts.drain(..)) {
                 for (place, byte) in
                     (0..).zip(count.to_le_bytes()).filter(|own| own.1 > 0 && ids.len() > 1)
@@ -138,6 +139,9 @@ impl Shard {
         let (slots, [befores, afters]) = (&mut self.slots[..], &mut self.neighbours);
         befores.clear();
         afters.clear();
+        let most = merges.iter().map(|merge| merge.sites.len()).sum::<usize>().min(slots.len());
+        befores.values.reserve(most);
+        afters.values.reserve(most);
         for &Merge { pair: [left, right], merged, ref sites } in merges {
             let [from, to] = [own.start, own.end]
                 .map(|end| sites.partition_point(|&site| (site as usize) < end));
