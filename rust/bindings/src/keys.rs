@@ -10,7 +10,7 @@ use pyo3::types::{PyList, PyString, PyType};
 
 use crate::arrays::{RaggedOut, Vector, ragged_out, slice};
 use crate::error::{Result, value_error, wrong_type};
-use crate::source::with_text;
+use crate::source::word;
 
 #[pyclass(frozen, module = "lexmill._native")]
 pub struct Keys {
@@ -40,10 +40,7 @@ pub fn vocabulary_out(py: Python, Vocabulary { keys, counts, has_items }: Vocabu
 fn with_key<T>(key: &Bound<PyAny>, has_items: bool, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
     match has_items {
         true => key.extract().ok().map(|item| read(&item_key(item))),
-        false if key.is_instance_of::<PyString>() => {
-            with_text(key, |text| read(text.as_bytes())).ok()
-        }
-        false => None,
+        false => word(key.cast().ok()?).ok().map(|text| read(text.as_bytes())),
     }
 }
 
@@ -87,6 +84,7 @@ impl Keys {
         PyList::new(py, keys.collect::<PyResult<Vec<_>>>()?)
     }
 
+    #[pyo3(signature = (key, /))]
     fn find(&self, key: &Bound<PyAny>) -> Option<u32> {
         with_key(key, self.has_items, |key| self.lexicon.find(key))?
     }

@@ -55,8 +55,8 @@ impl<'py> RecentKeys<'py> {
         Ok(())
     }
 
-    /// Takes a bool, a string or a float, and returns whether the value was one. Subclasses are
-    /// left, so no Python code runs.
+    /// Takes a bool, a string or a float, and returns whether the value was one. The value is not
+    /// used once Python code has run, unless through a reference of its own.
     #[inline(always)]
     fn push_plain(
         &self,
@@ -68,7 +68,9 @@ impl<'py> RecentKeys<'py> {
         if let Some(flag) = self.flags.iter().position(|flag| flag.is(value)) {
             out.push_keyed(&self.spelt, start..end - 1, b"", flag as f32);
         } else if let Ok(text) = value.cast_exact::<PyString>() {
-            out.push_keyed(&self.spelt, start..end, word(text)?.as_bytes(), 1.0);
+            // A surrogate runs the codec's error handler, which a program may have replaced.
+            let text = text.clone();
+            out.push_keyed(&self.spelt, start..end, word(&text)?.as_bytes(), 1.0);
         } else if let Ok(number) = value.cast_exact::<PyFloat>() {
             push_number(&[self.name(index)], number.value(), out)?;
         } else {
@@ -79,7 +81,7 @@ impl<'py> RecentKeys<'py> {
 
     /// Takes a dict's plain values, and returns the others, each with the index of its key.
     ///
-    /// PyO3's iterator counts references, which under the stable ABI is five calls an entry.
+    /// PyO3's iterator counts references, which under the stable ABI takes five calls an entry.
     #[inline(always)]
     #[expect(unsafe_code)]
     fn push_entries(
@@ -97,8 +99,8 @@ impl<'py> RecentKeys<'py> {
             {
                 break;
             }
-            // SAFETY: the dict keeps both alive until Python code runs. Only `replace` can run any,
-            // and by then both have references of their own.
+            // SAFETY: the dict keeps both alive until Python code runs. `replace` and `push_plain`
+            // may run some, and what is used from then on has a reference of its own.
             let [key, value] =
                 [key, value].map(|own| unsafe { Borrowed::from_ptr(dict.py(), own) });
             let is_recent = self.keys.get(index).is_some_and(|recent| recent.0.is(key));

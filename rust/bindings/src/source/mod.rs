@@ -20,6 +20,7 @@ use crate::error::carried;
 pub use sentences::{IntegerRows, SentenceReader};
 pub use strings::{ArrowStrings, StringReader, with_text};
 pub use tokens::TokenReader;
+pub use unicode::word;
 
 #[pyclass(frozen, module = "lexmill._native")]
 pub struct TextFile(input::TextFile);

@@ -38,23 +38,15 @@ pub(super) fn push_str(text: &mut String, string: &Bound<PyString>) -> PyResult<
 }
 
 /// A short `str`, read in place. Python keeps the UTF-8 of one that is not ASCII on the object.
-///
-/// The caller's reference may be borrowed: no other thread gets a turn until this has its own.
 #[inline(always)]
-pub(super) fn word<'a>(string: &'a Bound<PyString>) -> PyResult<Cow<'a, str>> {
+pub fn word<'a>(string: &'a Bound<PyString>) -> PyResult<Cow<'a, str>> {
     #[cold]
-    fn with_surrogates(string: Bound<PyString>) -> PyResult<String> {
-        drop(PyErr::take(string.py()));
+    fn with_surrogates(string: &Bound<PyString>) -> PyResult<String> {
         let mut text = String::new();
-        push_str(&mut text, &string).map(|()| text)
+        push_str(&mut text, string).map(|()| text)
     }
-    let mut len = 0;
-    // SAFETY: `string` is a live `str`.
-    let start = unsafe { ffi::PyUnicode_AsUTF8AndSize(string.as_ptr(), &mut len) };
-    if start.is_null() {
-        return Ok(with_surrogates(string.clone())?.into());
+    match string.to_str() {
+        Ok(text) => Ok(text.into()),
+        Err(_) => Ok(with_surrogates(string)?.into()),
     }
-    // SAFETY: these are `len` bytes of UTF-8, which last as long as the `str` does.
-    Ok(unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(start.cast(), len as usize)) }
-        .into())
 }
