@@ -69,6 +69,16 @@ def test_embed_queries(run, wv, tmp_path):
     assert "did you mean 'fruit" in run("embed similar wv frut1", status=1)
 
 
+@pytest.mark.parametrize("pipe", ["-", *["/dev/stdin"] * (sys.platform == "linux")])
+def test_vectors_through_a_pipe(run, pipe, tmp_path):
+    keys = [f"w{number:05}" for number in range(5000)]
+    run(
+        f"embed convert {pipe} out",
+        stdin="".join(f"{key} 0.12345 0.12345 0.12345 \n" for key in keys),
+    )
+    assert KeyedVectors.load(tmp_path / "out").index_to_key == keys
+
+
 def test_crf(run, tmp_path):
     run("crf train train.conll -o own --dev test.conll --vectors wv")
     expected = CRF.load(tmp_path / "own").predict(read_conll(tmp_path / "test.conll")[0])

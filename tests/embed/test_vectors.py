@@ -298,3 +298,20 @@ def test_lines_may_end_in_cr_alone(header, tmp_path):
     (tmp_path / "vectors").write_bytes(header + b"a 1 2\rb 3 4\n")
     with pytest.raises(ValueError, match=r"CR and LF|cut short"):
         KeyedVectors.load(tmp_path / "vectors")
+
+
+def test_binary_files_in_another_encoding(tmp_path):
+    path = datapath("cp852_fasttext.bin")
+    expected = gensim.models.fasttext.load_facebook_vectors(path, encoding="iso-8859-2")
+    assert KeyedVectors.load(path, encoding="iso-8859-2").index_to_key == expected.index_to_key
+    with pytest.raises(ValueError, match="encoding="):
+        KeyedVectors.load(path)
+    (tmp_path / "v").write_bytes(b"2 1\ncaf\xe9 \0\0\0\0\ncaf\xe8s \0\0\0\0\n")
+    assert KeyedVectors.load(tmp_path / "v", encoding="latin-1").index_to_key == ["café", "cafès"]
+
+
+def test_a_compressed_model_is_named_as_such(wv, tmp_path):
+    wv.save(tmp_path / "wv")
+    (tmp_path / "wv.gz").write_bytes(gzip.compress((tmp_path / "wv").read_bytes()))
+    with pytest.raises(ValueError, match="decompress"):
+        KeyedVectors.load(tmp_path / "wv.gz")

@@ -1,12 +1,13 @@
 """`lexmill embed`"""
 
 import functools
+import pathlib
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from .._sources import content_suffix, read_text, refuse_overwrite
+from .._sources import content_suffix, read_text
 from .._text import table
 from .._types import Key
 from ..bpe.tokenizer import Tokenizer
@@ -102,6 +103,9 @@ def train(
     paths = options.input_files(files)
     for path in (output, checkpoint):
         options.check_output(path, *paths, tokenizer)
+    is_shared = checkpoint and pathlib.Path(checkpoint).resolve() == pathlib.Path(output).resolve()
+    if is_shared and content_suffix(output) in _EXCHANGE:
+        raise click.UsageError("the vectors would replace the checkpoint; give it another name")
     reading: Any = {"files": paths, "field": field, "encoding": encoding}
     settings["tokenizer"] = tokenizer and Tokenizer.load(tokenizer)
     model = _METHODS[method](**options.given(settings))
@@ -206,8 +210,11 @@ def plot(
 @options.encoding
 def convert(vectors: str, output: str, projector: bool, **reading: Any) -> None:
     """Write VECTORS to OUTPUT: in word2vec's format for .txt, .vec and .bin, else in lexmill's."""
-    for path in [f"{output}/vectors.tsv", f"{output}/metadata.tsv"] if projector else [output]:
-        refuse_overwrite(path, [vectors])
+    if not projector:
+        options.check_output(output, vectors)
+    elif pathlib.Path(output).is_dir():
+        for name in ("vectors.tsv", "metadata.tsv"):
+            options.check_output(f"{output}/{name}", vectors)
     wv = KeyedVectors.load(vectors, **reading)
     if projector:
         wv.save_projector(output)

@@ -115,11 +115,20 @@ pub struct ModelFile {
 }
 
 impl ModelFile {
-    /// Whether the file starts as a safetensors container does: a header length, then `{`.
+    /// Whether the bytes start as a safetensors container does: a header length, then `{`.
+    pub fn is_start(bytes: &[u8]) -> bool {
+        matches!(bytes, [_, _, _, _, 0, 0, 0, 0, b'{', ..])
+    }
+
+    /// Never true of a pipe, which would lose what was read from it.
     pub fn is_at(path: &Path) -> Result<bool> {
         let mut start = Vec::new();
-        File::open(path).and_then(|file| file.take(9).read_to_end(&mut start)).for_path(path)?;
-        Ok(matches!(start[..], [_, _, _, _, 0, 0, 0, 0, b'{']))
+        if path.metadata().for_path(path)?.is_file() {
+            File::open(path)
+                .and_then(|file| file.take(9).read_to_end(&mut start))
+                .for_path(path)?;
+        }
+        Ok(Self::is_start(&start))
     }
 
     /// Opens a file and builds a model from it. Errors name the file.

@@ -3,7 +3,9 @@
 use std::io::BufRead;
 use std::path::Path;
 
-use super::{MAX_COLUMNS, Vectors, complete, header, read_floats};
+use encoding_rs::Encoding;
+
+use super::{MAX_COLUMNS, Vectors, complete, header, read_floats, transcoded};
 use crate::runtime::{Job, Result, ensure};
 
 /// Whether there is a header, and the first row is not a line of numbers in text.
@@ -21,7 +23,13 @@ pub fn looks_binary(start: &[u8]) -> bool {
         && !values.iter().take(columns.saturating_mul(4)).all(is_text)
 }
 
-pub fn read(reader: &mut impl BufRead, path: &Path, limit: usize, job: &Job) -> Result<Vectors> {
+pub fn read(
+    reader: &mut impl BufRead,
+    path: &Path,
+    limit: usize,
+    encoding: Option<&'static Encoding>,
+    job: &Job,
+) -> Result<Vectors> {
     let mut key = Vec::new();
     complete(reader.read_until(b'\n', &mut key), path)?;
     let (rows, columns) = header(&key).expect("seen by looks_binary");
@@ -35,7 +43,7 @@ pub fn read(reader: &mut impl BufRead, path: &Path, limit: usize, job: &Job) -> 
         complete(reader.read_until(b' ', &mut key), path)?;
         complete(read_floats(reader, columns, &mut vectors.values), path)?;
         // Some writers end each row with a newline, and some do not.
-        vectors.push_key(key.trim_ascii())?;
+        vectors.push_key(&transcoded(key.trim_ascii(), encoding))?;
         job.advance(1)?;
     }
     let rest = complete(reader.fill_buf(), path)?;

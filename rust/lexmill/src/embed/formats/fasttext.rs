@@ -3,7 +3,9 @@
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use super::{MAX_COLUMNS, Vectors, complete, read_floats};
+use encoding_rs::Encoding;
+
+use super::{MAX_COLUMNS, Vectors, complete, read_floats, transcoded};
 use crate::embed::Ngrams;
 use crate::runtime::{Job, Result, ensure};
 
@@ -24,7 +26,13 @@ pub fn is_start(bytes: &[u8]) -> bool {
     matches!(numbers[..], [MAGIC, ..] | [1..=0xffff, _, _, _, _, _, 1..=3, 1..=3])
 }
 
-pub fn read(reader: &mut impl BufRead, path: &Path, limit: usize, job: &Job) -> Result<Vectors> {
+pub fn read(
+    reader: &mut impl BufRead,
+    path: &Path,
+    limit: usize,
+    encoding: Option<&'static Encoding>,
+    job: &Job,
+) -> Result<Vectors> {
     let first: [u32; 2] = value(reader, path)?;
     let (version, [columns, _]) =
         if first[0] == MAGIC { (first[1], value(reader, path)?) } else { (0, first) };
@@ -94,6 +102,13 @@ pub fn read(reader: &mut impl BufRead, path: &Path, limit: usize, job: &Job) -> 
         vector.iter_mut().for_each(|sum| *sum /= (buckets.len() + 1) as f32);
         job.advance(1)?;
     }
+    let keys: Vec<_> = keys.iter().map(|key| transcoded(key, encoding)).collect();
+    // fastText takes any bytes for a word, so a model of text from the web has a few broken ones.
+    let broken = keys.iter().filter(|key| str::from_utf8(key).is_err()).count();
+    ensure!(
+        broken <= 1 + keys.len() / 100,
+        "{broken} of the words are not UTF-8; if the file has another encoding, name it with encoding= (--encoding)"
+    );
     vectors.keys = keys.iter().map(|key| String::from_utf8_lossy(key).into_owned()).collect();
     vectors.ngrams = (bucket > 0 && max_n > 0).then_some((ngrams, ngram_values));
     Ok(vectors)

@@ -7,11 +7,15 @@ mod write;
 
 pub use write::{write_table, write_word2vec};
 
-use std::io::{BufRead, BufReader, Read};
+use std::borrow::Cow;
+use std::io::{BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
+use encoding_rs::Encoding;
+
 use super::Ngrams;
-use crate::runtime::input::{open_bytes, open_text};
+use crate::runtime::input::{Stream, decoded, open_bytes, other_encoding};
+use crate::runtime::model_file::ModelFile;
 use crate::runtime::{IoContext, Job, Lexicon, Result, ensure, invalid};
 
 /// A vector of more values than this is taken for damage.
@@ -40,20 +44,22 @@ impl Vectors {
         let (limit, mut start) = (limit.unwrap_or(usize::MAX), Vec::new());
         let mut stream = open_bytes(path)?;
         stream.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start).for_path(path)?;
-        let is_fasttext = fasttext::is_start(&start);
-        let is_binary = binary::looks_binary(&start);
-        let mut bytes = BufReader::with_capacity(BUFFER_BYTES, start.chain(stream));
+        ensure!(
+            !ModelFile::is_start(&start),
+            "{}: a lexmill model must be a plain file; decompress it or save it first",
+            path.display()
+        );
+        let (is_fasttext, is_binary) = (fasttext::is_start(&start), binary::looks_binary(&start));
+        // A pipe cannot be opened again, so what was read is put back.
+        let (whole, encoding) =
+            (Box::new(Cursor::new(start).chain(stream)), other_encoding(encoding)?);
+        let buffered = |stream: Stream| BufReader::with_capacity(BUFFER_BYTES, stream);
         let vectors = if is_fasttext {
-            fasttext::read(&mut bytes, path, limit, job)
+            fasttext::read(&mut buffered(whole), path, limit, encoding, job)
         } else if is_binary {
-            binary::read(&mut bytes, path, limit, job)
+            binary::read(&mut buffered(whole), path, limit, encoding, job)
         } else {
-            text::read(
-                &mut BufReader::with_capacity(BUFFER_BYTES, open_text(path, encoding)?),
-                path,
-                limit,
-                job,
-            )
+            text::read(&mut buffered(decoded(whole, encoding)), path, limit, job)
         };
         vectors.and_then(Self::checked).map_err(|error| error.at(path.display()))
     }
@@ -80,6 +86,13 @@ impl Vectors {
         self.keys.push(text.as_bytes());
         Ok(())
     }
+}
+
+/// A binary file's key in UTF-8, if the file has another encoding.
+fn transcoded<'a>(key: &'a [u8], encoding: Option<&'static Encoding>) -> Cow<'a, [u8]> {
+    encoding.map_or(key.into(), |own| {
+        own.decode_without_bom_handling(key).0.into_owned().into_bytes().into()
+    })
 }
 
 /// The number of rows and of columns, if that is what a line holds.

@@ -10,7 +10,8 @@ mod texts;
 pub use code_points::push_code_points;
 pub(crate) use json_lines::Append;
 pub use open::{
-    line_end, lines, open_bytes, open_text, push_replacing_surrogates, read_to_string, utf8,
+    Stream, decoded, line_end, lines, open_bytes, open_text, other_encoding,
+    push_replacing_surrogates, read_to_string, utf8,
 };
 pub use reader::{Block, Layout, TextFile, TextReader};
 pub use recut::{Recut, Unit};

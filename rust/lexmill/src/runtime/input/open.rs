@@ -36,14 +36,24 @@ pub fn open_bytes(path: &Path) -> Result<Stream> {
 /// The text of a file, decoded as its BOM or `encoding` says. With neither, the bytes pass
 /// through unchecked: hand them to [`utf8`].
 pub fn open_text(path: &Path, encoding: Option<&str>) -> Result<Stream> {
+    let encoding = other_encoding(encoding)?;
+    Ok(decoded(open_bytes(path)?, encoding))
+}
+
+/// The encoding with this label, unless that is UTF-8.
+pub fn other_encoding(label: Option<&str>) -> Result<Option<&'static Encoding>> {
     let named = |label: &str| {
         Encoding::for_label_no_replacement(label.as_bytes())
             .ok_or_else(|| invalid!("the encoding {label:?} is not supported"))
     };
-    let encoding = encoding.map(named).transpose()?.filter(|&found| found != encoding_rs::UTF_8);
+    Ok(label.map(named).transpose()?.filter(|&found| found != encoding_rs::UTF_8))
+}
+
+/// As [`open_text`], for a file that is open already.
+pub fn decoded(bytes: Stream, encoding: Option<&'static Encoding>) -> Stream {
     let mut decoding = DecodeReaderBytesBuilder::new();
     decoding.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-    Ok(Box::new(decoding.build(open_bytes(path)?)))
+    Box::new(decoding.build(bytes))
 }
 
 /// Checks a block of a file, which starts on line `first_line`.
