@@ -33,6 +33,9 @@ UNIVERSAL = """# sent_id = 1
         CLEAN.replace("\n\n", "\n\t \xa0\n\n\n").encode(),
         f"-DOCSTART- -X- O\n\n# id = 1\n{CLEAN}-DOCSTART-\n".encode(),
         f"word pos tag\n{CLEAN}".encode(),
+        f"number token tag\n{CLEAN}".encode(),
+        f"# id 5239d808\tdomain=en\n{CLEAN}".encode(),
+        CLEAN.replace("\n\n", "\n\n# doc sent_id=1\n", 1).encode(),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
@@ -45,6 +48,9 @@ def test_files_as_people_save_them(tmp_path, content):
     [
         (CLEAN.replace("it PRP", "it").encode(), "line 5"),
         (CLEAN.replace("# SYM", "#").encode(), "line 1"),
+        (f"# second document\n{CLEAN}".encode(), "line 1.*comment"),
+        (b"John\tB-PER\nNew York\t\nran\tO\n", "line 2.*lack its label"),
+        (b"John\tNNP\tO\nNew York\t\tO\nran\tVBD\tO\n", "line 2"),
         (CLEAN.encode("latin-1"), "line 2.*encoding="),
         (b"\n\n", "no tokens"),
         (b"a,O\nb,O\n", "tab or spaces"),

@@ -196,6 +196,35 @@ def test_scores_are_seqevals(roles, scheme, strict):
         assert found == pytest.approx(tuple(report[name].values())), name
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("true", "predicted"),
+    [
+        ("B-X I-X O B-Y O O", "O O O B-Y 0 O"),
+        ("B-X I-X O B-Y 0 O", "O O O B-Y O O"),
+        ("B-X O O O", "O O 0 1"),
+        ("B_X I_X O B_Y O O", "B_X O O B_Y O O"),
+        ("B O O B O", "B O O O O"),
+        ("O O", "O O"),
+    ],
+)
+def test_odd_labels_never_turn_span_scores_into_token_scores(true, predicted):
+    pair = [true.split()], [predicted.split()]
+    assert evaluate_tags(*pair).f1 == pytest.approx(metrics.f1_score(*pair))
+
+
+def test_a_stray_label_is_no_constraint_and_fails_strict_scores():
+    words, labels = [["Ne", "w", "York", "is"]], [["B-LOC", "X", "I-LOC", "O"]]
+    assert CRF().fit(words, labels).predict(words) == labels
+    with pytest.raises(ValueError, match="'X' belongs to no scheme"):
+        evaluate_tags(labels, labels, strict=True)
+
+
+def test_a_warm_start_on_no_spans_keeps_the_scheme():
+    model = CRF(warm_start=True).fit(X, relabel(Y, "IOB1")).set_params(max_iterations=1)
+    assert model.fit([["hello"]], [["O"]]).scheme_ == "IOB1"
+
+
 def test_plain_labels_known_words_and_the_table(tmp_path):
     words = {"sentences": [["a", "b", "c", "d"]], "training": [[("a", "x"), ("c", "x")]]}
     scores = evaluate_tags([["NN", "NN", "IN", "$"]], [["NN", "BE", "IN", "$"]], **words)

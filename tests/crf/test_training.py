@@ -336,3 +336,8 @@ def test_the_hmm_counts_transitions_and_guesses_by_suffix():
 def test_accuracy_on_real_data(root, name, preset, least):
     train, test = (read_conll(samples.real(root, name.format(part))) for part in ("train", "test"))
     assert evaluate_tags(test[1], CRF(templates=preset).fit(*train).predict(test[0])).f1 >= least
+
+
+def test_development_sentences_must_fit_their_labels():
+    with pytest.raises(ValueError, match="development sentence 0 has 2 tokens but 1 labels"):
+        CRF().fit(X, Y, [["a", "b"], ["c"]], [["O"], ["O", "O"]])

@@ -69,7 +69,9 @@ def crf() -> None:
 @click.option("--dev", metavar="PATH", help="Labelled sentences to stop early by.")
 @click.option("--vectors", metavar="PATH", help="Word vectors to use as features.")
 @click.option("--gazetteer", "gazetteers", metavar="PATH", multiple=True, help="A phrase a line.")
-@click.option("--warm-start", metavar="PATH", help="A model to go on from, with its features.")
+@click.option(
+    "--warm-start", metavar="PATH", help="A model to start from. FILE needs its data too."
+)
 @click.option("--seed", type=int)
 @_columns
 @_label
@@ -142,14 +144,14 @@ def tag(
     threads: int | None,
 ) -> None:
     """Print each token of FILE, or of standard input, with its label."""
+    if entities and (nbest or form == "conll"):
+        raise click.UsageError("--entities takes raw text, and lists only its best spans")
     options.check_output(output, model, file if text is None else None)
     tagger = _load_for_words(model, threads)
     content = read_text(file, encoding) if text is None else text
     is_raw = text is not None or entities or not _looks_like_columns(file, content)
     is_raw = form == "text" or (is_raw and form is None)
-    if is_raw and entities:
-        if nbest:
-            raise click.UsageError("--entities lists the best spans only, so it takes no --nbest")
+    if entities:
         result = _list_entities(tagger, content)
     else:
         if is_raw:

@@ -1,7 +1,7 @@
 """The linear-chain conditional random field."""
 
 import pathlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -80,7 +80,8 @@ class CRF(Tagger):
     max_linesearch: int | None = None
     #: With a development set, training ends after this many iterations without a better score.
     patience: int = 10
-    #: Whether `fit` goes on from the current weights, with the current templates.
+    #: Whether `fit` starts from the current weights, with the current templates. The optimum is
+    #: still that of the data that it is given.
     warm_start: bool = False
     seed: int = 0
     #: Prints each iteration's loss.
@@ -151,7 +152,7 @@ class CRF(Tagger):
         if (X_dev is None) != (y_dev is None):
             raise ValueError("give both X_dev and y_dev, or neither")
         base = self._engine if self.warm_start and self.__sklearn_is_fitted__() else None
-        data = TrainingData(X, y, self.classes_ if base else ())
+        data = TrainingData(X, y, self.classes_, self.scheme_) if base else TrainingData(X, y)
         rules = base.templates() if base else self._templates(data)
         allowed = self._constraints(data.classes, data.scheme if rules else None)
         weights = None if sample_weight is None else np.fromiter(sample_weight, np.float32)
@@ -160,7 +161,7 @@ class CRF(Tagger):
             trainer = _native.CrfTrainer(data.sentences, gold, rules, base, options, job)
             history = _History(self, data, y_dev)
             if X_dev is not None:
-                trainer.set_development(X_dev, allowed, job)
+                trainer.set_development(history.checked(X_dev), allowed, job)
             objective = distribute and distribute(trainer.start(), data, weights)
             engine = trainer.train(history, objective, job)
         self._adopt(engine, data.classes, data.scheme, data.columns)
@@ -219,6 +220,17 @@ class _History:
         self._true, self._offsets = flat_labels(() if y_dev is None else y_dev, self._ids)
         self.losses: list[float] = []
         self.scores: list[float] = []
+
+    def checked(self, X_dev: Sentences) -> Iterator[Sequence[Any]]:
+        """The development sentences, each of which must be as long as its labels."""
+        lengths = iter(np.diff(self._offsets).tolist())
+        for number, sentence in enumerate(X_dev):
+            labels = next(lengths, 0)
+            if isinstance(sentence, Sized) and len(sentence) != labels:
+                raise ValueError(
+                    f"development sentence {number} has {len(sentence)} tokens but {labels} labels"
+                )
+            yield sentence
 
     def __call__(self, loss: float, predicted: Array | None) -> str | None:
         self.losses.append(loss)

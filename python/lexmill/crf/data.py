@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from .. import _native
-from .schemes import Label, SpanLabels
+from .schemes import Label, Scheme, SpanLabels
 
 #: Each token is a word, a tuple of columns, or a dict or list of features.
 type Sentences = Iterable[Sequence[Any]]
@@ -15,7 +15,13 @@ type PartialLabels = Iterable[Sequence[Label | Collection[Label] | None]]
 class TrainingData:
     """Sentences with their labels as numbers, and what can be told about them before training."""
 
-    def __init__(self, X: Sentences, y: PartialLabels, known: Sequence[Label] = ()) -> None:
+    def __init__(
+        self,
+        X: Sentences,
+        y: PartialLabels,
+        known: Sequence[Label] = (),
+        scheme: Scheme | None = None,
+    ) -> None:
         if isinstance(X, str):
             raise TypeError("expected a list of sentences, not a str; read a file with read_conll")
         self.sentences = [s if hasattr(s, "__len__") else list(s) for s in X]
@@ -24,7 +30,7 @@ class TrainingData:
         self.classes: list[Label] = [
             str(label) if isinstance(label, str) else int(label) for label in self.ids
         ]
-        self.scheme = SpanLabels(self.classes).infer_scheme(*self.labels.flat())
+        self.scheme = SpanLabels(self.classes).infer_scheme(*self.labels.flat(), scheme)
         token = next((next(iter(sentence)) for sentence in self.sentences if len(sentence)), "")
         #: Of the first token, or 0 if that is not a word or a tuple.
         self.columns = 1 if isinstance(token, str) else len(token) * isinstance(token, tuple)

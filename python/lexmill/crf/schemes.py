@@ -46,22 +46,33 @@ def _following(flags: Array, after_last: bool) -> Array:
     return np.concatenate([flags, [after_last]])[1:]
 
 
+#: Bare letters could be any classes, so they count only in these sets.
+_BARE_SETS = [set(own) for own in ("BIO", "BI", "BO", "IO", "O", "BMES", "BIES", "BIOES")]
+
+
 class SpanLabels:
     """The role and the kind of each label. Index -1 is a label outside every span."""
 
     def __init__(self, labels: Sequence[Label]) -> None:
-        parts = [str(label).partition("-") for label in labels]
-        self.kind_names = list(dict.fromkeys(kind for role, _, kind in parts if role != "O"))
+        names = list(map(str, labels))
+        starts = {name[:2] for name in names}
+        parts = [name.partition("_" if {"B_", "B-"} & starts == {"B_"} else "-") for name in names]
+        marked = [(role, kind) for role, _, kind in parts if _ROLES.get(role, OUTSIDE) != OUTSIDE]
+        self.kind_names = list(dict.fromkeys(kind for _, kind in marked))
         numbers = {name: number for number, name in enumerate(self.kind_names)}
         self.roles = np.array([_ROLES.get(role, OUTSIDE) for role, _, _ in parts] + [OUTSIDE])
         self.kinds = np.array([numbers.get(kind, -1) for _, _, kind in parts] + [-1])
         self.kinds[self.roles == OUTSIDE] = -1
-        # Bare letters could be any classes, so they count only in the usual sets.
-        is_bare = set(labels) in ({*"BIO"}, {*"BI"}, {*"BMES"}, {*"BIES"}, {*"BIOES"})
-        self.are_spans = is_bare or (
-            bool(self.kind_names)
-            and all(role in _ROLES and (kind or role == "O") for role, _, kind in parts)
-        )
+        is_bare = set(names) in _BARE_SETS
+        #: The labels that belong to no scheme, such as "[PAD]" or a slip of the keyboard.
+        self.strays = [
+            number
+            for number, (role, _, kind) in enumerate(parts)
+            if not (is_bare or role == "O" or (role in _ROLES and kind))
+        ]
+        named = [role for role, kind in marked if kind]
+        outnumber_strays = len(named) >= len(self.strays) and not {"B", "I"}.isdisjoint(named)
+        self.are_spans = is_bare or outnumber_strays or bool(named and not self.strays)
 
     def _with_previous(self, ids: Array, offsets: Integers) -> tuple[Array, Array, Array]:
         """Each token's role, the role before it, and whether the two are of one kind."""
@@ -70,16 +81,22 @@ class SpanLabels:
         before = before[:-1]
         return self.roles[ids], self.roles[before], self.kinds[ids] == self.kinds[before]
 
-    def infer_scheme(self, ids: Integers, offsets: Integers) -> Scheme | None:
-        """The scheme that these labels follow, a few slips aside. -1 is an unknown label."""
-        if not self.are_spans:
+    def infer_scheme(
+        self, ids: Integers, offsets: Integers, earlier: Scheme | None = None
+    ) -> Scheme | None:
+        """The scheme that these labels follow, a few slips aside. -1 is an unknown label.
+
+        Where they fit BIO and IOB1 equally well, the `earlier` scheme stands.
+        """
+        if not self.are_spans or (self.strays and np.isin(self.strays, ids).any()):
             return None
         role, _, is_same = self._with_previous(ids, offsets)
         if {END, SINGLE} & set(self.roles):
             return "BIOES" if {BEGIN, SINGLE} & set(self.roles) else None
         follows_unknown = np.roll(ids, 1) < 0
         opens = role[~is_same & ~follows_unknown]
-        return "IOB1" if (opens == INSIDE).sum() > (opens == BEGIN).sum() else "BIO"
+        lead = (opens == INSIDE).sum() - (opens == BEGIN).sum()
+        return "IOB1" if lead > 0 or (lead == 0 and earlier == "IOB1") else "BIO"
 
     def spans(self, ids: Array, offsets: Integers, strict: Scheme | None = None) -> Spans:
         """The spans, read leniently as conlleval does, or only those that `strict` allows."""

@@ -41,7 +41,7 @@ class TagScores:
     support: int
     #: By kind of span or, if the labels do not mark spans, by label.
     per_label: dict[Label, LabelScore]
-    #: None if the labels do not mark spans.
+    #: None unless all the true labels belong to one.
     scheme: Scheme | None
     labels: list[Label]
     #: Counts of tokens by [true label, predicted label].
@@ -100,7 +100,14 @@ def score_ids(
 ) -> TagScores:
     size, span_labels = len(labels), SpanLabels(labels)
     confusion = np.bincount(true * size + predicted, minlength=size * size).reshape(size, size)
+    # What is predicted must not turn the scores of spans into those of tokens.
+    if span_labels.strays:
+        true_labels = [labels[index] for index in np.flatnonzero(confusion.any(axis=1))]
+        span_labels.are_spans |= SpanLabels(true_labels).are_spans
     used = scheme_named(scheme) if scheme else span_labels.infer_scheme(true, offsets)
+    if strict and span_labels.are_spans and span_labels.strays and not used:
+        stray = labels[span_labels.strays[0]]
+        raise ValueError(f"the label {stray!r} belongs to no scheme; mend it, or name the scheme=")
     names: Sequence[Label] = labels
     counts = [confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)]
     if scheme or span_labels.are_spans:

@@ -1,11 +1,14 @@
 //! Files with a token on each line and a blank line between sentences: columns, and CoNLL-U.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use crate::runtime::{Ragged, Result, ensure, input, invalid};
 
 const UNIVERSAL_COLUMNS: usize = 10;
-/// What a header row calls its first column and its last.
+/// What a header row calls its column of words, and its last.
 const WORD_HEADINGS: [&str; 7] = ["word", "words", "token", "tokens", "form", "text", "id"];
 const LABEL_HEADINGS: [&str; 12] = [
     "tag", "tags", "label", "labels", "pos", "upos", "ner", "ner_tag", "ner_tags", "chunk",
@@ -39,6 +42,26 @@ fn is_comment(line: &str, has_tabs: bool) -> bool {
         && (is_setting || has_tabs && rest.trim_ascii_end().contains(' '))
 }
 
+fn last_cell(line: &str) -> &str {
+    line.split_ascii_whitespace().next_back().unwrap_or_default()
+}
+
+/// Whether a line before a sentence, which has a row's form but ends in no label, is a comment.
+fn is_remark(line: &str) -> Result<bool> {
+    let is_setting = line.starts_with("# id ") || last_cell(line).contains('=');
+    let is_prose = last_cell(line).contains(|char: char| char.is_lowercase() || char.is_numeric());
+    ensure!(
+        is_setting || !is_prose,
+        "{:?} may be a comment or the token \"#\"; delete it, or put a tab after the token",
+        shortened(line)
+    );
+    Ok(is_setting)
+}
+
+fn shortened(line: &str) -> String {
+    line.trim_ascii().chars().take(80).collect()
+}
+
 /// CoNLL-U's ids: `3`, or `3-4` for a multiword token, or `3.1` for an empty node.
 fn is_id(cell: &str) -> bool {
     cell.split(['-', '.']).all(|part| part.parse::<u32>().is_ok())
@@ -48,7 +71,11 @@ fn is_header(row: &[&str]) -> bool {
     let is_among =
         |cell: &str, names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(cell));
     // "word POS" is also a real row, of the Penn tag for a possessive.
-    matches!(row, [first, .., last] if is_among(first, &WORD_HEADINGS) && is_among(last, &LABEL_HEADINGS) && (*last != "POS" || first.starts_with(char::is_uppercase)))
+    let [others @ .., last] = row else { return false };
+    let is_word_heading = |cell: &&str| {
+        is_among(cell, &WORD_HEADINGS) && (*last != "POS" || cell.starts_with(char::is_uppercase))
+    };
+    is_among(last, &LABEL_HEADINGS) && others.iter().any(is_word_heading)
 }
 
 impl<'a> Conll<'a> {
@@ -61,14 +88,20 @@ impl<'a> Conll<'a> {
             .is_empty()
         };
         let plain = lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#'));
-        let has_tabs = 2 * plain.clone().filter(|line| line.trim_ascii().contains('\t')).count()
-            > plain.count();
+        let is_tabbed = |line: &str| line.trim_ascii().contains('\t');
+        let has_tabs =
+            2 * plain.clone().filter(|line| is_tabbed(line)).count() > plain.clone().count();
+        // What the regular rows end in. It settles how an odd one is read.
+        let labels = LazyCell::new(|| {
+            let regular = plain.filter(|line| !has_tabs || is_tabbed(line));
+            regular.map(|line| last_cell(line)).collect::<HashSet<_>>()
+        });
         let (mut rows, mut widths) = (Ragged::default(), BTreeMap::new());
         for line in lines.iter().map(|line| line.trim_start_matches('\u{feff}')) {
             let is_row =
                 !is_blank(line) && !line.starts_with("-DOCSTART-") && !is_comment(line, has_tabs);
             if is_row {
-                split_row(line, line.trim_ascii().contains('\t'), &mut rows.values);
+                split_row(line, is_tabbed(line), &mut rows.values);
             }
             rows.end_row();
             // A row that mixes tabs and spaces votes for both of its readings.
@@ -96,9 +129,24 @@ impl<'a> Conll<'a> {
             } else if is_universal && row[0].starts_with('#') || is_first && is_header(row) {
                 continue;
             } else {
-                conll
-                    .push_row(line, row)
-                    .map_err(|error| error.at(format_args!("line {number}")))?;
+                let line = line.trim_start_matches('\u{feff}');
+                let is_unlabelled = || !labels.contains(last_cell(line));
+                let mut read = || {
+                    if conll.is_between_sentences()
+                        && line.starts_with("# ")
+                        && is_unlabelled()
+                        && is_remark(line)?
+                    {
+                        return Ok(());
+                    }
+                    ensure!(
+                        !has_tabs || is_tabbed(line) || !is_unlabelled(),
+                        "{:?} has no tab, unlike most rows, and seems to lack its label",
+                        shortened(line)
+                    );
+                    conll.push_row(line, row)
+                };
+                read().map_err(|error| error.at(format_args!("line {number}")))?;
             }
         }
         conll.end_sentence();
@@ -109,12 +157,12 @@ impl<'a> Conll<'a> {
         let start = self.cells.len();
         if row.len() == self.columns {
             self.cells.extend_from_slice(row);
-        } else {
-            // A row that mixes tabs and spaces.
+        } else if line.trim_ascii().split('\t').count() != self.columns {
+            // A row that mixes tabs and spaces, rather than one with an empty cell.
             split_row(line, false, &mut self.cells);
         }
         if self.cells.len() - start != self.columns {
-            let line: String = line.trim_ascii().chars().take(80).collect();
+            let line = shortened(line);
             return Err(invalid!(
                 "expected {} columns, as in most rows, but {line:?} has {}",
                 self.columns,
@@ -128,9 +176,12 @@ impl<'a> Conll<'a> {
     }
 
     fn end_sentence(&mut self) {
-        let tokens = self.cells.len() / self.columns;
-        if self.offsets.last() != Some(&tokens) {
-            self.offsets.push(tokens);
+        if !self.is_between_sentences() {
+            self.offsets.push(self.cells.len() / self.columns);
         }
+    }
+
+    fn is_between_sentences(&self) -> bool {
+        self.offsets.last().is_some_and(|tokens| tokens * self.columns == self.cells.len())
     }
 }
