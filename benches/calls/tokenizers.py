@@ -60,7 +60,7 @@ def calls(is_large: bool) -> Calls:
     yield (
         "Tokenizer.from_vocab_merges",
         lambda: Tokenizer.from_vocab_merges(vocab, merges),
-        lambda: tokenizers.models.BPE.from_file(vocab, merges),
+        lambda: tokenizers.ByteLevelBPETokenizer(vocab, merges),
     )
     yield both("save", "saved.json")
     yield "Tokenizer.save_tiktoken", lambda: own.save_tiktoken("saved.tiktoken")

@@ -161,6 +161,8 @@ def sentence_parts(data: Iterable[Any]) -> Iterable[Any]:
         data = Ragged.from_matrix(data)
     if not isinstance(data, Ragged):
         return data_parts(data)
+    if data.ids.dtype == np.uint64 and data.ids.max(initial=0) >= 2**63:
+        raise ValueError("items must be below 2**63; for larger ones, use view(np.int64)")
     return (
         _native.IntegerRows(np.ascontiguousarray(block.ids, np.int64), block.offsets)
         for block in data.blocks()

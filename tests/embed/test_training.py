@@ -5,7 +5,18 @@ import numpy as np
 import pytest
 
 import samples
-from lexmill import LSA, PMI, FastText, GloVe, KeyedVectors, LanguageModel, Ragged, Word2Vec
+from lexmill import (
+    LSA,
+    PMI,
+    FastText,
+    GloVe,
+    KeyedVectors,
+    LanguageModel,
+    Phrases,
+    Ragged,
+    Tokenizer,
+    Word2Vec,
+)
 
 TOPICS = samples.topics()
 METHODS = {
@@ -151,6 +162,21 @@ def test_unseen_words_from_ngrams_and_from_tokens(tok, tmp_path):
         assert loaded.similarity("horse77", "horse1") > loaded.similarity("horse77", "metal1")
 
 
+def test_token_vectors_follow_their_matrix_and_keep_their_tokenizer(tok):
+    model = Word2Vec(tokenizer=tok, epochs=1).fit(TOPICS)
+    before = model.wv["horse77"]
+    model.wv.vectors = 2 * model.wv.vectors
+    np.testing.assert_allclose(model.wv["horse77"], 2 * before)
+    with pytest.raises(ValueError, match="tokenizer has changed"):
+        model.set_params(tokenizer=Tokenizer.train(["other"], vocab_size=258)).partial_fit(TOPICS)
+
+
+def test_phrases_bring_their_way_of_reading():
+    lines = [f"In New York, word{number}" for number in range(50)]
+    phrases = Phrases(lowercase=True, split="words", threshold=1, connector_words=["in"]).fit(lines)
+    assert set(Word2Vec(phrases=phrases).fit(lines).wv) == {"in", "new_york"}
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("source", "message"), [([], "empty"), (["a b c"], "min_count")])
 def test_nothing_to_train_on(method, source, message):
@@ -178,6 +204,10 @@ def test_divergence_is_an_error(method):
         (lambda: Word2Vec().fit([["a", 1]]), TypeError, "sentence 0"),
         (lambda: Word2Vec().fit([["a"], None]), TypeError, "index 1"),
         (lambda: Word2Vec(max_distinct_words=9).fit(TOPICS), ValueError, "max_distinct_words"),
+        (lambda: Word2Vec().fit([{"text": "a b"}]), TypeError, "index 0.*dict"),
+        (lambda: Word2Vec().fit(np.full((9, 9), 2**63, np.uint64)), ValueError, "below 2"),
+        (lambda: Word2Vec(max_vocab_size=5).fit(TOPICS).partial_fit(["z"] * 9), ValueError, "room"),
+        (lambda: KeyedVectors("a", [[1]]).sentence_vectors([], split="word"), ValueError, "split"),
         (lambda: Word2Vec().wv, ValueError, "fit"),
         (lambda: GloVe().output_vectors, ValueError, "fit"),
     ],

@@ -15,6 +15,12 @@ LARGE = 2**62
 MAX_VECTOR_SIZE = 2**20 - 4
 
 
+def splitting(lowercase: bool, split: str, phrases: _native.Phrases | None) -> _native.Splitting:
+    if split not in ("whitespace", "words"):
+        raise ValueError(f'split must be "whitespace" or "words", not {split!r}')
+    return _native.Splitting(bool(lowercase), split == "words", phrases)
+
+
 class Files(TypedDict, total=False):
     """What `fit` takes beside, or in place of, its source."""
 
@@ -50,7 +56,7 @@ class Reader(Estimator):
     _choices: ClassVar[dict[str, tuple[Any, ...]]] = {"split": ("whitespace", "words")}
 
     def _splitting(self, phrases: _native.Phrases | None = None) -> _native.Splitting:
-        return _native.Splitting(bool(self.lowercase), self.split == "words", phrases)
+        return splitting(self.lowercase, self.split, phrases)
 
 
 class CorpusModel(Reader):
@@ -59,7 +65,8 @@ class CorpusModel(Reader):
     vector_size: int = 100
     #: Keeps only this many of the most frequent words.
     max_vocab_size: int | None = None
-    #: A trained `Phrases`, whose collocations are read as single words.
+    #: A trained `Phrases`, whose collocations are read as single words. Its `lowercase` and
+    #: `split` apply too.
     phrases: Any = None
     #: Ids and co-occurrences past this many bytes go to a temporary file.
     memory_budget: int = 128 << 20
@@ -76,12 +83,16 @@ class CorpusModel(Reader):
     _unsaved = (*Reader._unsaved, "phrases", "tokenizer")
 
     def _corpus_splitting(self) -> _native.Splitting:
-        return self._splitting(None if self.phrases is None else self.phrases._engine())
+        if self.phrases is None:
+            return self._splitting()
+        # Phrases are only found in words that are read as theirs were.
+        split = self.phrases.split if self.split == "whitespace" else self.split
+        return splitting(self.lowercase or self.phrases.lowercase, split, self.phrases._engine())
 
     def _read(self, parts: Iterable[Any], job: Job) -> _native.Corpus:
         self._check_values()
-        splitting = self._corpus_splitting()
-        return _native.Corpus(parts, splitting, self.memory_budget, self.max_distinct_words, job)
+        rules = self._corpus_splitting()
+        return _native.Corpus(parts, rules, self.memory_budget, self.max_distinct_words, job)
 
     def _select(self, counts: Counts, known: _native.Keys | None = None) -> Counts:
         return _native.Keys.select(counts, self.min_count, self.max_vocab_size, known)
@@ -109,8 +120,8 @@ class CorpusModel(Reader):
 
 
 def read_distinct(
-    sentences: Iterable[Any], splitting: _native.Splitting, job: Job
+    sentences: Iterable[Any], rules: _native.Splitting, job: Job
 ) -> tuple[_native.Keys, Ragged]:
     """The distinct words of some sentences, and the sentences as indices into them."""
-    corpus = _native.Corpus(_sources.sentence_parts(sentences), splitting, LARGE, LARGE, job)
+    corpus = _native.Corpus(_sources.sentence_parts(sentences), rules, LARGE, LARGE, job)
     return corpus.counts()[0], Ragged(*corpus.ids(job))

@@ -1,5 +1,6 @@
 """Vectors for words that are not keys: from character n-grams, or from BPE tokens."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,10 @@ class Ngrams:
         members = Ragged(*words.ngram_buckets(*self.shape))
         counts = members.lengths
         if self.used is not None:
-            places = np.searchsorted(self.used, members.ids)
-            is_used = np.append(self.used, -1)[places] == members.ids
+            places = self.used.searchsorted(members.ids)
+            is_used = (
+                self.used.take(places, mode="clip") == members.ids if len(self.used) else places < 0
+            )
             members = Ragged(places, members.offsets).select(is_used)
         return mean_rows(members, self.rows, counts, job), counts
 
@@ -63,12 +66,17 @@ class Tokens:
         self.ids = ids  # the token of each row, as `split_words` numbers them
         self.rows = rows
 
+    @functools.cached_property
+    def _row_of(self) -> Integers:
+        """Each token's row, or -1. The last stands for all later tokens."""
+        row_of = np.full(self.ids.max(initial=0) + 2, -1)
+        row_of[self.ids] = np.arange(len(self.ids))
+        return row_of
+
     def compose(self, words: _native.Keys, job: Job) -> tuple[Floats, Integers]:
         """Each word's vector, and how many trained parts it is made of."""
         tokens = split_words(self.tokenizer, words, job)
-        row_of = np.full(2 * self.tokenizer.vocab_size, -1)
-        row_of[self.ids] = np.arange(len(self.ids))
-        rows = row_of[tokens.ids]
+        rows = self._row_of.take(tokens.ids, mode="clip")
         members = Ragged(rows, tokens.offsets).select(rows >= 0)
         return mean_rows(members, self.rows, members.lengths, job), members.lengths
 

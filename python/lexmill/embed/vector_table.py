@@ -10,7 +10,7 @@ from .. import _native
 from .._job import Job
 from .._types import Array, Floats, Integers, Key
 from .missing import MissingKeyError
-from .reading import read_distinct
+from .reading import read_distinct, splitting
 from .search import inverse_norms, unit
 from .subwords import Ngrams, Tokens, mean_rows
 
@@ -33,10 +33,10 @@ class VectorTable:
         self, keys: Iterable[Key] | _native.Keys, vectors: Array, counts: Integers | None = None
     ) -> None:
         self._keys = keys if isinstance(keys, _native.Keys) else _native.Keys(list(keys))
+        self._subwords: Ngrams | Tokens | None = None
         self.vectors = vectors
         #: How often each key occurred in training, if that is known.
         self.counts = counts
-        self._subwords: Ngrams | Tokens | None = None
 
     @property
     def vectors(self) -> Floats:
@@ -49,6 +49,8 @@ class VectorTable:
         if matrix.ndim != 2 or len(matrix) != len(self) or not matrix.shape[1]:
             raise ValueError(f"{len(self)} keys need a row each, not an array of {matrix.shape}")
         self._vectors = matrix
+        if isinstance(tokens := self._subwords, Tokens):
+            self._subwords = Tokens(tokens.tokenizer, tokens.ids, matrix)
         vars(self).pop("_read_only", None)
         self.fill_norms()
 
@@ -162,8 +164,7 @@ class VectorTable:
     ) -> Floats:
         """`get_mean_vector` of many lines or word lists. One with no known word gets zeros."""
         with Job(threads, progress) as job:
-            splitting = _native.Splitting(lowercase, split == "words", None)
-            words, members = read_distinct(sentences, splitting, job)
+            words, members = read_distinct(sentences, splitting(lowercase, split, None), job)
             vectors, found = self._lookup(words, job)
             members = members if found.all() else members.select(found[members.ids])
             vectors = unit(vectors) if pre_normalize else vectors

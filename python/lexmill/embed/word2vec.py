@@ -86,7 +86,11 @@ class Word2Vec(WindowModel):
 
     def _units(self) -> _native.Keys:
         tokens = self.wv._subwords
-        return _native.Keys(tokens.ids.tolist()) if isinstance(tokens, Tokens) else self.wv._keys
+        if not isinstance(tokens, Tokens):
+            return self.wv._keys
+        if self.tokenizer is None or self.tokenizer.merges != tokens.tokenizer.merges:
+            raise ValueError("the tokenizer has changed since training; use fit to start afresh")
+        return _native.Keys(tokens.ids.tolist())
 
     def _names(self, units: _native.Keys) -> _native.Keys:
         if self.tokenizer is None:

@@ -6,7 +6,7 @@ use lexmill::embed::{Sentences, Words};
 use lexmill::runtime::input::{CHUNK_BYTES, TextReader};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::{PyIterator, PyString};
+use pyo3::types::{PyDict, PyIterator, PyString};
 
 use super::strings::Gatherer;
 use super::unicode;
@@ -97,9 +97,11 @@ impl SentenceReader {
                     }
                     units.extend(self.lines.take().map(Sentences::Text));
                     let place = format_args!("the sentence at index {}", self.lines.count);
-                    let sentence = item.try_iter();
+                    // A record, such as a row of a data set, would give its field names as words.
                     let sentence =
-                        sentence.map_err(|_| wrong_type(place, "str or a list of words", &item))?;
+                        item.try_iter().ok().filter(|_| !item.is_instance_of::<PyDict>());
+                    let sentence = sentence
+                        .ok_or_else(|| wrong_type(place, "str or a list of words", &item))?;
                     self.lines.count += 1;
                     sentence
                 }

@@ -74,6 +74,10 @@ impl Vocabulary {
         {
             chosen.add(self.keys.get(id), count(id));
         }
+        ensure!(
+            chosen.total() > 0 || max_size.is_none_or(|most| chosen.len() < most),
+            "the model has none of these words, and no room for them; raise max_vocab_size"
+        );
         let highest = self.counts.iter().max().unwrap_or(&0);
         ensure!(
             chosen.total() > 0,
