@@ -66,13 +66,42 @@ def assert_like_tiktoken(path, pattern, special_tokens):
     return allowed
 
 
-@pytest.mark.parametrize("pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]"])
+@pytest.mark.parametrize(
+    "pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]", r"\w+", r"^\s+|\d{2}+|\w+$|\S"]
+)
 def test_export_to_tiktoken(pattern, tmp_path):
     own = Tokenizer.train(
         samples.texts(), vocab_size=1500, pattern=pattern, special_tokens=[samples.END]
     )
     settings = own.save_tiktoken(tmp_path / "ranks")
     assert assert_like_tiktoken(tmp_path / "ranks", **settings) == own.encode_batch(TEXTS).tolist()
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\p{N}{1,2}+|(?:\pL|[_(]){1,3}+|\PN", r"^\w+|\w+$|[^$]", r"(?m)^\w+|\w+$|\W"]
+)
+def test_a_rank_files_pattern_means_what_it_does_in_tiktoken(pattern, tmp_path):
+    own = Tokenizer.train(samples.texts(), vocab_size=1500, special_tokens=[samples.END])
+    specials = own.save_tiktoken(tmp_path / "ranks")["special_tokens"]
+    assert_like_tiktoken(tmp_path / "ranks", pattern, specials)
+
+
+def test_a_patterns_name_is_never_taken_for_a_regex(tok, tmp_path):
+    tok.save_tiktoken(ranks := tmp_path / "ranks")
+    for name, alias in {"gpt2": "r50k_base", "o200k": "o200k_base"}.items():
+        files = {Tokenizer.from_tiktoken(ranks, own).to_str() for own in (name, alias)}
+        assert len(files) == 1
+    with pytest.raises(ValueError, match="no pattern is named"):
+        Tokenizer.from_tiktoken(ranks, "gpt4")
+    with pytest.raises(ValueError, match="no pattern is named"):
+        Tokenizer.train(["text"], pattern="gpt4")
+
+
+def test_a_rank_file_cannot_hold_plain_added_tokens(tok, tmp_path):
+    own = Tokenizer.from_str(tok.to_str())
+    own.add_tokens(["lexmill"])
+    with pytest.raises(ValueError, match="special=True"):
+        own.save_tiktoken(tmp_path / "ranks")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ use regex_automata::{Anchored, Input, PatternID, meta};
 use regex_syntax::ast::{self, Ast};
 use serde::Deserialize;
 
-use super::dialect::{Dialect, spell_out_classes};
+use super::dialect::{Dialect, portable};
 use crate::runtime::{Result, ensure, invalid};
 
 /// A pattern as tokenizer.json gives it.
@@ -30,7 +30,7 @@ pub enum Pattern {
 impl Pattern {
     pub fn new(spec: &PatternSpec) -> Result<Self> {
         let pattern = match spec {
-            PatternSpec::Regex(pattern) => &spell_out_classes(pattern, Dialect::Oniguruma)?,
+            PatternSpec::Regex(pattern) => &portable(pattern, Dialect::Oniguruma)?,
             PatternSpec::String(text) => {
                 ensure!(!text.is_empty(), "an empty pattern is not supported");
                 return Ok(Self::Literal(Box::new(memchr::memmem::Finder::new(text).into_owned())));
@@ -61,6 +61,19 @@ impl Pattern {
         let syntax = syntax::Config::new().multi_line(true);
         let regex = meta::Regex::builder().syntax(syntax).build_many(&alternatives).ok()?;
         Some(Self::Automaton(regex, overshoots))
+    }
+
+    /// Whether a match is sure to start at every character.
+    pub fn leaves_no_gaps(&self) -> bool {
+        let Self::Automaton(regex, _) = self else { return false };
+        // Text on both sides keeps anchors from matching, and the range keeps it out of the match.
+        let mut text = String::new();
+        (char::MIN..=char::MAX).all(|char| {
+            text.clear();
+            text.extend(['a', char, 'a']);
+            let input = Input::new(&text).range(1..text.len() - 1).anchored(Anchored::Yes);
+            regex.search(&input).is_some_and(|hit| !hit.is_empty())
+        })
     }
 
     /// Calls `found` with each match in turn.

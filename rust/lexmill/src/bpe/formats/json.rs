@@ -110,7 +110,7 @@ impl Tokenizer {
         }
         ensure!(!merges.0.is_empty(), "{}: the file has no merges", merges_path.display());
         let tables = tables(&vocab, &merges).map_err(|error| error.at(merges_path.display()))?;
-        let mut spec = Spec::byte_level(pattern);
+        let mut spec = Spec::byte_level(pattern)?;
         spec.add_tokens(
             special_tokens.iter().map(|token| AddedToken::special(token)).collect(),
             &tables.tokens,

@@ -9,7 +9,8 @@ use crate::bpe::decode::DecoderSpec;
 use crate::bpe::model::alphabet::ModelOptions;
 use crate::bpe::normalize::NormalizerSpec;
 use crate::bpe::pipeline::PreTokenizerSpec;
-use crate::bpe::regex::PatternSpec;
+use crate::bpe::regex::{Pattern, PatternSpec};
+use crate::bpe::split::Behavior;
 use crate::bpe::split::family::{Family, GPT2, portable_spelling};
 use crate::bpe::template::PostProcessorSpec;
 use crate::runtime::{Lexicon, Result, invalid};
@@ -43,23 +44,24 @@ fn component<T: DeserializeOwned>(role: &str, value: &Value) -> Result<Option<T>
 
 impl Spec {
     /// A byte-level tokenizer that splits by this regex, or by the known pattern of this name.
-    pub fn byte_level(pattern: &str) -> Self {
-        let regex = portable_spelling(pattern);
+    pub fn byte_level(pattern: &str) -> Result<Self> {
+        let regex = portable_spelling(pattern)?;
         let byte_level = |use_regex| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": use_regex});
         let split = json!({"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": false});
         let pre_tokenizer = match Family::of(regex) {
             Some(GPT2) => byte_level(true),
             _ => json!({"type": "Sequence", "pretokenizers": [split, byte_level(false)]}),
         };
-        Self { pre_tokenizer, decoder: byte_level(true), ..Self::default() }
+        Ok(Self { pre_tokenizer, decoder: byte_level(true), ..Self::default() })
     }
 
     /// A tokenizer of characters that marks the end of each word. Words are the matches of
     /// `pattern`, or else what white space separates.
-    pub fn with_word_suffix(suffix: &str, unknown: &str, pattern: Option<&str>) -> Self {
-        let keep_matches = |pattern| json!({"type": "Split", "pattern": {"Regex": portable_spelling(pattern)}, "behavior": "Removed", "invert": true});
-        Self {
-            pre_tokenizer: pattern.map_or(json!({"type": "WhitespaceSplit"}), keep_matches),
+    pub fn with_word_suffix(suffix: &str, unknown: &str, pattern: Option<&str>) -> Result<Self> {
+        let keep_matches = |regex| json!({"type": "Split", "pattern": {"Regex": regex}, "behavior": "Removed", "invert": true});
+        let regex = pattern.map(portable_spelling).transpose()?;
+        Ok(Self {
+            pre_tokenizer: regex.map_or(json!({"type": "WhitespaceSplit"}), keep_matches),
             decoder: json!({"type": "BPEDecoder", "suffix": suffix}),
             model: ModelOptions {
                 end_of_word_suffix: Some(suffix.into()),
@@ -67,7 +69,7 @@ impl Spec {
                 ..ModelOptions::default()
             },
             ..Self::default()
-        }
+        })
     }
 
     pub fn normalizers(&self) -> Result<Vec<NormalizerSpec>> {
@@ -79,18 +81,26 @@ impl Spec {
             .map_or(Vec::new(), PreTokenizerSpec::flatten))
     }
 
-    /// The regex that a byte-level tokenizer splits by, if it does nothing else to the text.
+    /// A regex whose matches are a byte-level tokenizer's pieces, if it does nothing else to the text.
     pub fn sole_pattern(&self) -> Result<Option<String>> {
         use PreTokenizerSpec::{ByteLevel, Split};
         Ok(match &self.pre_tokenizers()?[..] {
             _ if !self.normalizers()?.is_empty() => None,
             [ByteLevel { add_prefix_space: false, use_regex: None | Some(true) }] => {
-                Some(portable_spelling("gpt2").into())
+                Some(portable_spelling("gpt2")?.into())
             }
             [
-                Split { pattern: PatternSpec::Regex(regex), .. },
+                Split { pattern: spec @ PatternSpec::Regex(regex), behavior, invert },
                 ByteLevel { add_prefix_space: false, use_regex: Some(false) },
-            ] => Some(regex.clone()),
+            ] => match (behavior, invert) {
+                (Behavior::Isolated, _)
+                    if Family::of(regex).is_none() && !Pattern::new(spec)?.leaves_no_gaps() =>
+                {
+                    Some(format!(r"(?:{regex})|(?:(?!{regex})[\s\S])+"))
+                }
+                (Behavior::Isolated, _) | (Behavior::Removed, true) => Some(regex.clone()),
+                _ => None,
+            },
             _ => None,
         })
     }

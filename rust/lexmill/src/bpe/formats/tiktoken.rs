@@ -7,9 +7,10 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::Spec;
 use crate::bpe::added::AddedToken;
-use crate::bpe::dialect::{Dialect, spell_out_classes};
+use crate::bpe::dialect::{Dialect, portable};
 use crate::bpe::model::Tables;
 use crate::bpe::model::alphabet::Spelling;
+use crate::bpe::split::family::portable_spelling;
 use crate::bpe::{Tokenizer, byte_level};
 use crate::runtime::input::{lines, read_to_string};
 use crate::runtime::{Lexicon, Result, ensure, invalid};
@@ -22,7 +23,7 @@ impl Tokenizer {
     ) -> Result<Self> {
         let tokens =
             read_ranks(&read_to_string(path, None)?).map_err(|error| error.at(path.display()))?;
-        let mut spec = Spec::byte_level(&spell_out_classes(pattern, Dialect::Rust)?);
+        let mut spec = Spec::byte_level(&portable(portable_spelling(pattern)?, Dialect::Rust)?)?;
         (spec.model.ignore_merges, spec.specials_are_text) = (true, true);
         // tiktoken drops what its pattern does not match.
         if let Some(split) = spec.pre_tokenizer.pointer_mut("/pretokenizers/0") {
@@ -68,6 +69,12 @@ impl Tokenizer {
             tables.merges().is_sorted_by_key(|merge| merge[2]),
             "tiktoken needs ids in the order of the merges, and these are not"
         );
+        if let Some(token) = self.spec.added_tokens.iter().find(|token| !token.special) {
+            return Err(invalid!(
+                "tiktoken has no added tokens but special ones, and {:?} is not; add it with special=True",
+                token.content
+            ));
+        }
         let (mut ranks, mut bytes) = (String::new(), Vec::new());
         for id in (0..tables.tokens.len() as u32).filter(|&id| !self.is_special(id)) {
             bytes.clear();
@@ -75,7 +82,7 @@ impl Tokenizer {
                 ranks += &format!("{} {id}\n", BASE64.encode(&bytes));
             }
         }
-        Ok((ranks, spell_out_classes(&pattern, Dialect::Oniguruma)?))
+        Ok((ranks, portable(&pattern, Dialect::Oniguruma)?))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The split patterns that have a vector scanner.
 
+use crate::runtime::{Result, ensure};
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Style {
     Gpt2,
@@ -80,10 +82,21 @@ pub const KNOWN: &[KnownPattern] = &[
 ];
 
 /// The regex to store for a pattern's name, for one of tiktoken's spellings, or for any other.
-pub fn portable_spelling(pattern: &str) -> &str {
-    let known =
-        KNOWN.iter().find(|known| known.name == pattern || known.spellings.contains(&pattern));
-    known.map_or(pattern, |known| known.spellings[0])
+pub fn portable_spelling(pattern: &str) -> Result<&str> {
+    let name = match pattern {
+        "r50k_base" | "p50k_base" | "p50k_edit" => "gpt2",
+        "o200k_base" | "o200k_harmony" => "o200k",
+        other => other,
+    };
+    let known = KNOWN.iter().find(|known| known.name == name || known.spellings.contains(&pattern));
+    // As a regex, a bare word would match next to nothing.
+    let is_bare = pattern.chars().all(|char| char.is_ascii_alphanumeric() || "_-".contains(char));
+    ensure!(
+        known.is_some() || !is_bare,
+        "no pattern is named {pattern:?}; give a regex, or one of {}",
+        KNOWN.iter().map(|known| known.name).collect::<Vec<_>>().join(", ")
+    );
+    Ok(known.map_or(pattern, |known| known.spellings[0]))
 }
 
 impl Family {

@@ -65,7 +65,7 @@ impl Trainer {
         let spec = match &options.end_of_word_suffix {
             Some(suffix) => Spec::with_word_suffix(suffix, UNKNOWN_TOKEN, pattern),
             None => Spec::byte_level(pattern.unwrap_or("gpt2")),
-        };
+        }?;
         for token in options.special_tokens.iter().chain(&spec.model.unk_token) {
             tokens.intern(token.as_bytes());
         }
