@@ -31,6 +31,9 @@ pub struct Cuts {
     followers: Vec<char>,
     /// Normalizers may turn other letters into something that ends in a mark.
     stable_letters_only: bool,
+    /// In lower case if ASCII. An added token could span a cut after one of these, or end there and
+    /// affect what follows.
+    barred: Vec<char>,
     /// With no splitter, the merges themselves must not cross.
     joins: Option<Joins>,
 }
@@ -39,8 +42,7 @@ impl Cuts {
     /// `joins` is `None` if a piece must be looked up whole.
     pub fn new(spec: &Spec, pipeline: &Pipeline, joins: Option<&Joins>) -> Result<Self> {
         let (normalizers, steps) = (spec.normalizers()?, spec.pre_tokenizers()?);
-        let mut cuts =
-            Self { followers: FOLLOWERS.into(), stable_letters_only: false, joins: None };
+        let mut cuts = Self { followers: FOLLOWERS.into(), ..Self::default() };
         let keeps_text = |step: &NormalizerSpec| match step {
             NormalizerSpec::Replace { pattern: PatternSpec::String(text), content } => {
                 text == " "
@@ -63,16 +65,20 @@ impl Cuts {
         }
         for token in pipeline.raw_tokens.tokens.iter().chain(&pipeline.normalized_tokens.tokens) {
             let content = &token.content;
-            let ends_before_a_cut = content.ends_with(char::is_alphanumeric);
-            if ends_before_a_cut && (token.rstrip || pipeline.marks_starts())
-                || token.single_word && !content.starts_with(char::is_alphanumeric)
-                || content.chars().zip(content.chars().skip(1)).any(|(a, b)| {
-                    a.is_alphanumeric() && (FOLLOWERS.contains(&b) || b.is_whitespace() || b == '▁')
-                })
-            {
+            if token.single_word && !content.starts_with(char::is_alphanumeric) {
                 cuts.followers.clear();
             }
+            let may_follow =
+                |char: char| FOLLOWERS.contains(&char) || char.is_whitespace() || char == '▁';
+            let inner =
+                content.chars().zip(content.chars().skip(1)).filter(|two| may_follow(two.1));
+            let last =
+                content.chars().next_back().filter(|_| token.rstrip || pipeline.marks_starts());
+            cuts.barred
+                .extend(inner.map(|two| two.0).chain(last).map(|char| char.to_ascii_lowercase()));
         }
+        cuts.barred.sort_unstable();
+        cuts.barred.dedup();
         Ok(cuts)
     }
 
@@ -84,6 +90,7 @@ impl Cuts {
         };
         let can_join = |joins: &Joins| joins.test()(text.as_bytes(), at);
         (before.is_ascii_alphanumeric() || is_letter())
+            && self.barred.binary_search(&before.to_ascii_lowercase()).is_err()
             && !self.joins.as_ref().is_some_and(can_join)
     }
 
