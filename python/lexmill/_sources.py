@@ -75,18 +75,21 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
 
 def file_parts(
     files: Iterable[pathlib.Path],
-    field: str,
+    field: str | None,
     encoding: str | None,
     whole: bool = False,
     share: tuple[int, int] = (0, 1),
 ) -> Iterator[Any]:
     """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
+    name = "text" if field is None else field
     for path in files:
         suffix = content_suffix(path)
         if suffix == ".parquet":
-            yield from _parquet_parts(path, field, share)
+            yield from _parquet_parts(path, name, share)
         else:
-            record_field = field if suffix in _RECORDS else None
+            # A pipe has no name to tell its kind by, so naming a field does.
+            is_piped_records = field is not None and not path.is_file()
+            record_field = name if suffix in _RECORDS or is_piped_records else None
             yield _native.TextFile(path, whole, record_field, encoding_label(encoding), share)
 
 
@@ -197,7 +200,7 @@ def corpus_files(source: Source | None, files: Iterable[Path] | None) -> list[pa
 def corpus_parts(
     source: Source | None,
     files: Iterable[Path] | None = None,
-    field: str = "text",
+    field: str | None = None,
     encoding: str | None = None,
     *,
     takes_items: bool = True,

@@ -1,5 +1,6 @@
 """Rows of unequal length."""
 
+import contextlib
 import itertools
 import operator
 import os
@@ -18,6 +19,13 @@ def index_path(path: Path) -> str:
     return f"{os.fspath(path)}.index"
 
 
+def _version(path: pathlib.Path) -> tuple[int, int] | None:
+    """Changes when the file is replaced or deleted."""
+    with contextlib.suppress(FileNotFoundError):
+        return (status := path.stat()).st_ino, status.st_mtime_ns
+    return None
+
+
 class Ragged:
     """Rows of ids in one flat array: row `i` is `ids[offsets[i]:offsets[i + 1]]`."""
 
@@ -26,7 +34,7 @@ class Ragged:
     def __init__(self, ids: Array, offsets: Integers) -> None:
         self.ids = np.asanyarray(ids)
         self.offsets = np.asarray(offsets, np.int64)
-        self._mapped_from: pathlib.Path | None = None
+        self._mapped_from: tuple[pathlib.Path, object] | None = None
 
     @classmethod
     def from_matrix(cls, matrix: Array) -> Ragged:
@@ -45,20 +53,24 @@ class Ragged:
         if size < _native.MAP_FROM_BYTES:
             return cls(np.fromfile(path, dtype), offsets)
         ragged = cls(np.memmap(path, dtype, mode="r"), offsets)
-        ragged._mapped_from = pathlib.Path(path).resolve()
+        file = pathlib.Path(path).resolve()
+        ragged._mapped_from = file, _version(file)
         return ragged
 
     def save(self, path: Path) -> None:
         """Writes the ids to `path`, and the offsets and dtype to `path` + ".index"."""
         whole = self[:]
-        _native.save_bytes(path, np.ascontiguousarray(whole.ids).view(np.uint8))
+        if whole.ids.ndim != 1 or whole.ids.dtype.kind not in "iu":
+            raise ValueError("a token file holds one integer for each token; use numpy.savez")
+        ids = np.ascontiguousarray(whole.ids, whole.ids.dtype.name)
+        _native.save_bytes(path, ids.view(np.uint8))
         settings = {"dtype": whole.ids.dtype.name}
         _model_file.save(index_path(path), "Ragged", settings, {"offsets": whole.offsets})
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process maps the file again instead of receiving a copy.
-        if self._mapped_from:
-            return Ragged.load, (self._mapped_from,)
+        if self._mapped_from and _version(self._mapped_from[0]) == self._mapped_from[1]:
+            return Ragged.load, self._mapped_from[:1]
         return Ragged, (np.asarray(self.ids), self.offsets)
 
     def __len__(self) -> int:

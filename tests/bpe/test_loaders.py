@@ -5,6 +5,7 @@ import itertools
 import json
 import pickle
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -281,3 +282,55 @@ def test_a_token_file_is_never_left_damaged(tok, tmp_path):
     assert Ragged.load(output).tolist() == before
     assert len(list(tmp_path.iterdir())) == 4
     assert large.encode_files(good, output).ids.dtype == np.uint32
+
+
+def test_the_texts_of_a_pair_get_their_own_dropout(tok):
+    texts = samples.texts()[:50]
+    batch = tok.encode_padded(texts, texts, dropout=0.5, seed=np.int64(1))
+    seconds = batch["token_type_ids"].sum(axis=1)
+    assert (batch["attention_mask"].sum(axis=1) != 2 * seconds).sum() > 25
+
+
+@pytest.mark.parametrize("name", ["gpt2", "prefix space", "real mistral", "clip"])
+@pytest.mark.parametrize("token", ["New York", "v1.0", "foo"])
+def test_added_tokens_bar_only_the_cuts_that_they_touch(name, token):
+    own, reference = (type(each).from_str(each.to_str()) for each in pipelines.both(name))
+    own.add_tokens([token])
+    reference.add_tokens([token])
+    text = f"a {token} is {token.upper()}, {token}. " * 8000
+    expected = reference.encode(text, add_special_tokens=False).ids
+    assert own.encode_batch([text], False)[0].tolist() == expected
+    for length in range(1, 60):
+        cut = own.encode_padded(
+            [text.encode() + b"\xff"], max_length=length, add_special_tokens=False
+        )
+        assert cut["input_ids"][0].tolist() == expected[:length]
+
+
+def test_a_view_of_strings_is_read_again_where_needed(tok):
+    texts = ["語" * 3000, "short"]
+    batch = tok.encode_padded(pa.array(texts, pa.string_view()), max_length=128)
+    assert (batch["input_ids"] == tok.encode_padded(texts, max_length=128)["input_ids"]).all()
+
+
+def test_decoding_a_field_of_records(tok):
+    records = np.zeros(3, [("id", "u4"), ("other", "u2")])
+    records["id"] = [300, 70, 301]
+    assert tok.decode(records["id"]) == tok.decode([300, 70, 301])
+
+
+def test_slips_that_would_give_wrong_ids_are_refused(tok):
+    with pytest.raises(TypeError, match="encode_padded"):
+        tok.encode_batch(["a question"], ["an answer"])
+    with pytest.raises(ValueError, match="pad_id"):
+        tok.encode_padded(["a"], pad_id=70_000, dtype="uint16")
+
+
+def test_a_ragged_keeps_its_values_in_files_and_pickles(tmp_path):
+    path, ids = tmp_path / "ids", np.arange(10**6).astype(">u4")
+    Ragged(ids, [0, len(ids)]).save(path)
+    mapped = Ragged.load(path)
+    assert len(pickle.dumps(mapped)) < 1000
+    if sys.platform != "win32":
+        Ragged(ids[:1], [0, 1]).save(path)
+    assert (pickle.loads(pickle.dumps(mapped)).ids == ids).all()

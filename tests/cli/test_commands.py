@@ -46,6 +46,13 @@ def test_bpe_through_pipes(run, tmp_path):
     assert run("bpe encode own.json --show --text", "a\x1b[2J") == "a|\\x1b|[|2|J\n"
 
 
+def test_piped_records_and_a_tokenizers_folder(run, tok, tmp_path):
+    assert int(run("bpe count tok.json --field f", stdin='{"f": "a b"}')) == tok.count_tokens("a b")
+    tok.save(tmp_path / "tokenizer.json")
+    assert "is an input too" in run("bpe encode . topics.txt -o tokenizer.json", status=1)
+    assert "must be a file" in run("bpe encode . topics.txt -o -", status=1)
+
+
 def test_bpe_token_files(run, tmp_path):
     run("bpe encode tok.json topics.txt -o ids.bin")
     assert len(Ragged.load(tmp_path / "ids.bin")) == len(samples.topics())

@@ -215,7 +215,7 @@ def test_feature_values_of_every_kind():
         "a\n:\0": "x\0y",
         b"b": True,
         "n": np.float32(-2),
-        "v": np.array([-1.0, 2]),
+        "v": np.array([(-1, 0), (2, 0)], "f8,i4")["f0"],
         "d": {"e": ["f"]},
     }
     model = CRF().fit([[token, ["listed"]]], [["p", "q"]])

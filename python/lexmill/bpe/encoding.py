@@ -1,6 +1,7 @@
 """From texts to ids and back, in the forms that loaders need."""
 
 import itertools
+import operator
 import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, TypedDict, Unpack
@@ -164,7 +165,7 @@ class Encoder(_native.Tokenizer):
         document: Literal["line", "file"] = "line",
         end_token: str | int | None = None,
         dtype: Any = None,
-        field: str = "text",
+        field: str | None = None,
         encoding: str | None = None,
         add_special_tokens: bool = True,
         **options: Unpack[Options],
@@ -250,6 +251,8 @@ class Encoder(_native.Tokenizer):
                 f"there is no option {next(iter(unknown))!r} here; the shared ones are "
                 f"{', '.join(Options.__annotations__)}, and encode_padded cuts and pads"
             )
+        if hasattr(add_special_tokens, "__iter__"):
+            raise TypeError("add_special_tokens must be a bool; for pairs, use encode_padded")
         job = Job(threads, progress)
         if not (dropout or split_special_tokens) and allowed_special is None and end_id is None:
             return _PLAIN[bool(add_special_tokens)], job
@@ -260,7 +263,11 @@ class Encoder(_native.Tokenizer):
             specials = sorted(self.special_tokens.values())
         elif allowed_special is not None:
             specials = sorted(map(self._id, string_list(allowed_special, "allowed_special")))
-        drawn = int.from_bytes(os.urandom(8), "little") if seed is None else seed % 2**64
+        drawn = (
+            int.from_bytes(os.urandom(8), "little")
+            if seed is None
+            else operator.index(seed) % 2**64
+        )
         drops = (dropout, drawn) if dropout else None
         return _native.EncodeOptions(bool(add_special_tokens), specials, drops, end_id), job
 

@@ -47,7 +47,9 @@ def readable(texts: Iterable[Any]) -> Callable[[list[int] | None], Iterable[Any]
     if type(texts) is not list:
         _sources.data_parts(texts)
         if (column := _sources.arrow_column(texts)) is not None:
-            return lambda rows: _sources.data_parts(column if rows is None else column.take(rows))
+            return lambda rows: _sources.data_parts(
+                column if rows is None else [column[row].as_py() for row in rows]
+            )
     items = texts if type(texts) is list else list(texts)
     return lambda rows: (items if rows is None else [items[row] for row in rows],)
 

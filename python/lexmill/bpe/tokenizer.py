@@ -34,7 +34,7 @@ class Tokenizer(Encoder):
         source: Source | None = None,
         *,
         files: Iterable[Path] | None = None,
-        field: str = "text",
+        field: str | None = None,
         encoding: str | None = None,
         threads: int | None = None,
         progress: bool | None = None,

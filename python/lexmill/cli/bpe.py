@@ -32,6 +32,11 @@ def _open(name: str) -> Tokenizer:
     return Tokenizer.from_pretrained(name) if is_hub_name else Tokenizer.load(name)
 
 
+def _files_of(name: str | None) -> list[str]:
+    """What a tokenizer's name may be read from."""
+    return [name, f"{name}/tokenizer.json"] if name else []
+
+
 def coloured(tokenizer: Tokenizer, text: str) -> str:
     """The text with each token on a colour of its own or, in a pipe, with | between tokens."""
     starts = tokenizer.encode_with_offsets(text, False)[1][1:, 0].tolist()
@@ -68,7 +73,7 @@ def bpe() -> None:
 def train(files: tuple[str, ...], output: str, base: str | None, **settings: Any) -> None:
     """Learn a vocabulary from text, JSONL or Parquet files."""
     paths = options.input_files(files)
-    options.check_output(output, *paths, base)
+    options.check_output(output, *paths, *_files_of(base))
     settings["base"] = base and _open(base)
     tokenizer = Tokenizer.train(files=paths, **options.given(settings))
     tokenizer.save(output)
@@ -106,7 +111,8 @@ def encode(
     model, paths = _open(tokenizer), options.input_files(files)
     shared: Any = options.given({"threads": threads})
     if output:
-        options.check_output(output, *paths, tokenizer)
+        for path in (output, index_path(output)):
+            options.check_output(path, *paths, *_files_of(tokenizer))
         shared |= {"end_token": end_token, "dtype": dtype, "add_special_tokens": adds}
         ragged = model.encode_files(paths, output, **reading, **shared)
         click.echo(f"{output}: {len(ragged):,} documents, {len(ragged.ids):,} tokens", err=True)
@@ -122,12 +128,14 @@ def encode(
     model._encode_to_lines(parts, engine_options, sys.stdout.buffer.write, job)
 
 
-def _parts(paths: list[pathlib.Path], document: str, field: str, encoding: str | None) -> Any:
+def _parts(
+    paths: list[pathlib.Path], document: str, field: str | None, encoding: str | None
+) -> Any:
     return _sources.file_parts(paths, field, encoding, whole=document == "file")
 
 
 def _printed_ids(path: pathlib.Path) -> Iterator[Ragged]:
-    lines, done = _sources.read_texts(_parts([path], "line", "text", None)), 0
+    lines, done = _sources.read_texts(_parts([path], "line", None, None)), 0
     while batch := list(itertools.islice(lines, 4096)):
         rows = Ragged(*Tokenizer._parse_lines(batch))
         done += len(rows)
@@ -144,7 +152,7 @@ def decode(tokenizer: str, files: tuple[str, ...], skip_special: bool) -> None:
     """Print the text of lines of ids, or of token files."""
     model = _open(tokenizer)
     for path in options.input_files(files):
-        is_token_file = pathlib.Path(index_path(path)).exists()
+        is_token_file = str(path) != "-" and pathlib.Path(index_path(path)).exists()
         for rows in Ragged.load(path).blocks() if is_token_file else _printed_ids(path):
             text = "".join(model.decode_batch(rows, skip_special, progress=False))
             if sys.stdout.isatty():

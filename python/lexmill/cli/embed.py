@@ -95,7 +95,7 @@ def train(
     tokenizer: str | None,
     checkpoint: str | None,
     resume: bool,
-    field: str,
+    field: str | None,
     encoding: str | None,
     **settings: Any,
 ) -> None:

@@ -11,7 +11,9 @@ from .. import _sources
 
 threads = click.option("--threads", type=int, help="[default: every usable CPU]")
 encoding = click.option("--encoding", help="Of the input, if it is not UTF-8 and has no BOM.")
-field = click.option("--field", default="text", help="The text's field in JSONL and Parquet.")
+field = click.option(
+    "--field", help="The text's field in JSONL and Parquet. Makes a pipe JSONL.  [default: text]"
+)
 inputs = click.argument("files", nargs=-1, metavar="[FILES]...")
 model = click.argument("model")
 
@@ -31,6 +33,8 @@ def check_output(path: str | None, *sources: Any) -> None:
     """Fails before the work, not after it, if the result could not be written."""
     if path is None:
         return
+    if path == "-":
+        raise ValueError("the output must be a file; for one named -, write ./-")
     _sources.refuse_overwrite(path, sources)
     target = pathlib.Path(path)
     if not target.parent.is_dir() or target.is_dir():

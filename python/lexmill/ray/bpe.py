@@ -27,7 +27,7 @@ def train_tokenizer(
     *,
     workers: int,
     files: Iterable[Path] | None = None,
-    field: str = "text",
+    field: str | None = None,
     encoding: str | None = None,
     threads: int | None = None,
     **settings: Unpack[TrainSettings],
@@ -46,7 +46,7 @@ def train_tokenizer(
 def encode(
     dataset: Any,
     tokenizer: Tokenizer,
-    field: str = "text",
+    field: str | None = None,
     output: str = "input_ids",
     add_special_tokens: bool = True,
     **options: Unpack[Options],

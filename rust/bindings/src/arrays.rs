@@ -3,7 +3,7 @@
 use lexmill::runtime::Ragged;
 use numpy::ndarray::Dimension;
 use numpy::{Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
-use numpy::{PyReadonlyArray, PyReadonlyArray1};
+use numpy::{PyReadonlyArray, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::error::{Result, value_error};
@@ -15,7 +15,8 @@ pub type RaggedOut<'py, T> = (Vector<'py, T>, Vector<'py, i64>);
 pub type RaggedIn<'py, T> = (PyReadonlyArray1<'py, T>, PyReadonlyArray1<'py, i64>);
 
 pub fn slice<'a, T: Element, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> Result<&'a [T]> {
-    array.as_array().to_slice().ok_or_else(|| value_error("the array must be C-contiguous"))
+    let values = array.as_slice().ok().filter(|_| array.is_c_contiguous());
+    values.ok_or_else(|| value_error("the array must be C-contiguous and aligned"))
 }
 
 pub fn matrix<T: Element>(py: Python, values: Vec<T>, shape: [usize; 2]) -> Result<Matrix<T>> {

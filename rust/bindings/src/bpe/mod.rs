@@ -52,8 +52,10 @@ fn unknown_id(id: impl std::fmt::Display) -> crate::error::Failure {
 }
 
 fn push_ids(ids: &Bound<PyAny>, out: &mut Vec<u32>) -> Result<()> {
-    if let Ok(array) = ids.cast::<PyArray1<u32>>() {
-        out.extend(array.try_readonly().map_err(PyErr::from)?.as_array());
+    if let Ok(array) = ids.cast::<PyArray1<u32>>()
+        && let Ok(own) = arrays::slice(&array.try_readonly().map_err(PyErr::from)?)
+    {
+        out.extend_from_slice(own);
     } else if ids.is_instance_of::<PyList>() || !ids.hasattr(intern!(ids.py(), "tolist"))? {
         for id in ids.try_iter()? {
             let id = id?;

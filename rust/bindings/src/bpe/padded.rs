@@ -1,6 +1,8 @@
 //! Batches of cut and padded rows.
 
-use lexmill::bpe::{self, Clip, Encoded, Field, IdWidth, Padding, Side, Strategy, Truncation};
+use lexmill::bpe::{
+    self, Clip, Dropout, Encoded, Field, IdWidth, Padding, Side, Strategy, Truncation,
+};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyDict;
@@ -46,6 +48,9 @@ pub fn encode<'py>(
     let id = pad_id.or_else(|| engine.default_pad_id()).ok_or_else(|| {
         value_error("this tokenizer has neither a pad token nor an end token; pass pad_id=")
     })?;
+    if width == IdWidth::U16 && id > u16::MAX.into() {
+        return Err(value_error(format!("pad_id={id} does not fit in uint16")));
+    }
     let padding = Padding { id, side: side(pads_left), min_width, multiple_of };
     let truncation = truncation.map(|(max_length, strategy, cuts_left, stride)| {
         let (budget, strategy) =
@@ -60,6 +65,9 @@ pub fn encode<'py>(
     let batches: Vec<_> = batches.iter().map(Bound::as_unbound).collect();
     let texts = run(job, |job| {
         let encode = |(index, batch): (usize, &&Py<PyAny>)| {
+            // The second texts get draws of their own.
+            let reseeded = |own: Dropout| Dropout { seed: own.seed ^ (index as u64) << 63, ..own };
+            let options = bpe::EncodeOptions { dropout: options.dropout.map(reseeded), ..options };
             let read = |wanted: Option<&[usize]>, clip: Option<Clip>| {
                 Python::attach(|py| {
                     Source::new(&batch.bind(py).call1((wanted,))?, StringReader::new(clip))

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::null_mut;
 
 use lexmill::crf::Observations;
-use numpy::{AllowTypeChange, PyArrayLike1, PyUntypedArray};
+use numpy::{AllowTypeChange, PyArrayLike1, PyArrayMethods, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -192,8 +192,10 @@ fn push_other(
     {
         let vector = value.extract::<PyArrayLike1<f64, AllowTypeChange>>();
         let vector = vector.map_err(|_| wrong_type(describe(), "a 1-D array of numbers", value))?;
+        // Through NumPy, as the stride of a record's field need not be a whole number of floats.
+        let values = vector.to_vec().or_else(|_| vector.call_method0("tolist")?.extract())?;
         let mut digits = NumBuffer::new();
-        vector.as_array().iter().enumerate().try_for_each(|(index, &value)| {
+        values.into_iter().enumerate().try_for_each(|(index, value)| {
             push_number(&[name, b":", index.format_into(&mut digits).as_bytes()], value, out)
         })
     } else if let Ok(number) = value.extract() {
