@@ -1,9 +1,12 @@
 //! Added tokens: strings that become one id, whatever the merges say.
 
+use std::collections::BTreeSet;
+use std::iter::successors;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, Anchored, Input, Match, MatchKind, StartKind};
 use once_cell::race::OnceBox;
+use regex_automata::util::prefilter::Prefilter;
 use regex_syntax::is_word_character;
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +50,49 @@ pub(super) struct Matcher {
     pub tokens: Vec<AddedToken>,
     first_bytes: Vec<u8>,
     /// Built on first need: thousands of tokens take milliseconds, and most texts hold none.
-    automaton: OnceBox<AhoCorasick>,
+    search: OnceBox<Search>,
+}
+
+/// The automaton starts only where a vector search finds the first bytes of a token.
+struct Search {
+    starts: Prefilter,
+    automaton: AhoCorasick,
+}
+
+impl Search {
+    fn new(tokens: &[AddedToken]) -> Self {
+        let contents = || tokens.iter().map(|token| token.content.as_bytes());
+        let starts: BTreeSet<_> =
+            contents().map(|content| &content[..content.len().min(2)]).collect();
+        let mut builder = AhoCorasick::builder();
+        builder
+            .match_kind(MatchKind::LeftmostLongest)
+            .start_kind(StartKind::Anchored)
+            .prefilter(false);
+        Self {
+            starts: Prefilter::new(
+                regex_automata::MatchKind::LeftmostFirst,
+                &Vec::from_iter(starts),
+            )
+            .expect("no token is empty"),
+            automaton: builder
+                .build(contents())
+                .expect("the tokens are within the size limit of a tokenizer file"),
+        }
+    }
+
+    /// The first match from byte `at` on, and the longest of those.
+    #[inline]
+    fn find(&self, text: &str, mut at: usize) -> Option<Match> {
+        loop {
+            at = self.starts.find(text.as_bytes(), (at..text.len()).into())?.start;
+            let here = Input::new(text).range(at..).anchored(Anchored::Yes);
+            if let Some(found) = self.automaton.find(here) {
+                return Some(found);
+            }
+            at += 1;
+        }
+    }
 }
 
 impl Matcher {
@@ -57,7 +102,7 @@ impl Matcher {
             tokens.iter().map(|token| token.content.as_bytes()[0]).collect();
         first_bytes.sort_unstable();
         first_bytes.dedup();
-        Self { tokens, first_bytes, automaton: OnceBox::new() }
+        Self { tokens, first_bytes, search: OnceBox::new() }
     }
 
     #[inline]
@@ -69,15 +114,6 @@ impl Matcher {
             [a, b, c] => memchr::memchr3(a, b, c, text).is_some(),
             _ => true,
         }
-    }
-
-    fn automaton(&self) -> &AhoCorasick {
-        self.automaton.get_or_init(|| {
-            let contents = self.tokens.iter().map(|token| &token.content);
-            let built =
-                AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(contents);
-            Box::new(built.expect("the tokens are within the size limit of a tokenizer file"))
-        })
     }
 
     /// Divides `padded[range]` into added tokens, with their ids, and the text between them.
@@ -94,7 +130,8 @@ impl Matcher {
             |start, end, id| if start < end { emit(base + start..base + end, id) } else { Ok(()) };
         let mut done = 0;
         if self.may_match(text.as_bytes()) {
-            for found in self.automaton().find_iter(text) {
+            let search = self.search.get_or_init(|| Box::new(Search::new(&self.tokens)));
+            for found in successors(search.find(text, 0), |last| search.find(text, last.end())) {
                 let token = &self.tokens[found.pattern()];
                 let (before, after) = (&text[..found.start()], &text[found.end()..]);
                 let barred = token.special
