@@ -8,23 +8,15 @@ use super::formats::Spec;
 use super::model::Joins;
 use super::model::alphabet::Spelling;
 use super::normalize::NormalizerSpec;
-use super::pipeline::{Pipeline, PreTokenizerSpec};
+use super::pipeline::Pipeline;
+use super::pre_tokenizers::PreTokenizerSpec;
 use super::regex::PatternSpec;
 use super::split::classes::{Classes, LETTER};
-use super::split::family::Family;
+use super::split::family::{CLIP_PATTERNS, DEEPSEEK_PATTERNS, Family};
 use crate::Result;
 
 /// Each ends a word or number in every known pattern, and stays of its kind under normalizers.
 const FOLLOWERS: [char; 7] = [' ', '\n', ',', '.', '。', '、', '，'];
-
-/// Patterns of CLIP and DeepSeek that, like the known families, end a piece at every cut.
-const OTHER_WORD_PATTERNS: [&str; 3] = [
-    r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+",
-    r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+",
-    "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
-];
-/// Patterns whose matches never hold a follower and look at nothing else.
-const LOCAL_PATTERNS: [&str; 2] = [r"\p{N}{1,3}", "[一-龥぀-ゟ゠-ヿ]+"];
 
 #[derive(Default)]
 pub struct Cuts {
@@ -116,9 +108,7 @@ impl Cuts {
 fn is_local(normalizer: &NormalizerSpec) -> bool {
     match normalizer {
         NormalizerSpec::Strip { .. } => false,
-        NormalizerSpec::Replace { pattern, content } => {
-            *pattern == PatternSpec::Regex(r"\s+".into()) && content == " "
-        }
+        NormalizerSpec::Replace { .. } => normalizer.collapses_white_space(),
         _ => true,
     }
 }
@@ -134,8 +124,12 @@ fn ends_words(steps: &[PreTokenizerSpec]) -> bool {
             PreTokenizerSpec::Split { pattern: PatternSpec::Regex(regex), behavior, invert }
                 if matches!((behavior, invert), (Isolated, _) | (Removed, true)) =>
             {
-                if !LOCAL_PATTERNS.contains(&&**regex) {
-                    return Family::of(regex).is_some() || OTHER_WORD_PATTERNS.contains(&&**regex);
+                // The matches of DeepSeek's first two never hold a follower.
+                let ([local @ .., last], regex) = (DEEPSEEK_PATTERNS, &**regex);
+                if !local.contains(&regex) {
+                    return Family::of(regex).is_some()
+                        || regex == last
+                        || CLIP_PATTERNS.contains(&regex);
                 }
             }
             _ => return false,

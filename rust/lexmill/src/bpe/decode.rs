@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Tokenizer;
 use super::byte_level;
 use super::model::alphabet::fallback_byte;
-use super::pipeline::{MetaspaceSpec, PrependScheme};
+use super::pre_tokenizers::{MetaspaceSpec, PrependScheme};
 use super::regex::PatternSpec;
 use crate::runtime::input::Texts;
 use crate::runtime::{Job, Result, invalid};

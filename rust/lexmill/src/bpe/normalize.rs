@@ -1,10 +1,12 @@
 //! Normalizers. Each rewrites a range of one segment into another.
 
+use std::iter::{Once, once};
 use std::ops::Range;
 
 use serde::Deserialize;
 use unicode_normalization_alignments::{self as unicode, IsNormalized, UnicodeNormalization};
 
+use super::inert::Inert;
 use super::regex::{Pattern, PatternSpec};
 use super::segment::Segment;
 use super::split::classes::is_known_to_reference;
@@ -48,12 +50,16 @@ impl NormalizerSpec {
             single => vec![single],
         }
     }
+
+    pub fn collapses_white_space(&self) -> bool {
+        matches!(self, Self::Replace { pattern: PatternSpec::Regex(regex), content } if regex == r"\s+" && content == " ")
+    }
 }
 
 pub enum Normalizer {
-    Unicode { composed: bool, compatible: bool },
-    Lowercase,
-    StripAccents,
+    Unicode { composed: bool, compatible: bool, inert: Inert },
+    Lowercase(Inert),
+    StripAccents(Inert),
     Strip { left: bool, right: bool },
     Prepend(String),
     Replace(Pattern, String),
@@ -63,13 +69,22 @@ impl Normalizer {
     /// `spec` must have been flattened.
     pub fn new(spec: &NormalizerSpec) -> Result<Self> {
         use NormalizerSpec as Spec;
+        let form = |composed, compatible, test| Self::Unicode {
+            composed,
+            compatible,
+            inert: Inert::new(test),
+        };
         Ok(match spec {
-            Spec::Nfc | Spec::Nfd | Spec::Nfkc | Spec::Nfkd => Self::Unicode {
-                composed: matches!(spec, Spec::Nfc | Spec::Nfkc),
-                compatible: matches!(spec, Spec::Nfkc | Spec::Nfkd),
-            },
-            Spec::Lowercase => Self::Lowercase,
-            Spec::StripAccents => Self::StripAccents,
+            Spec::Nfc => form(true, false, |char| is_boundary(char, unicode::is_nfc_quick)),
+            Spec::Nfkc => form(true, true, |char| is_boundary(char, unicode::is_nfkc_quick)),
+            Spec::Nfd => form(false, false, |char| is_boundary(char, unicode::is_nfd_quick)),
+            Spec::Nfkd => form(false, true, |char| is_boundary(char, unicode::is_nfkd_quick)),
+            Spec::Lowercase => Self::Lowercase(Inert::new(|char| {
+                char.to_lowercase().eq([char]) || !is_known_to_reference(char)
+            })),
+            Spec::StripAccents => {
+                Self::StripAccents(Inert::new(|char| !unicode::char::is_combining_mark(char)))
+            }
             &Spec::Strip { strip_left, strip_right } => {
                 Self::Strip { left: strip_left, right: strip_right }
             }
@@ -90,22 +105,15 @@ impl Normalizer {
         out: &mut Segment,
     ) -> Result<()> {
         let text = &source.padded()[range.clone()];
-        let chars = || text.char_indices().map(|(at, char)| (range.start + at, char));
         match self {
-            &Self::Unicode { composed, compatible } => {
-                unicode_form(source, range, composed, compatible, out)
+            &Self::Unicode { composed, compatible, ref inert } => {
+                unicode_form(source, range, (composed, compatible), inert, out)
             }
-            Self::Lowercase => chars().for_each(|(at, char)| {
-                let lower = char.to_lowercase();
-                if char.is_ascii() || lower.clone().eq([char]) || is_known_to_reference(char) {
-                    lower.for_each(|lower| out.push_char(lower, source, at));
-                } else {
-                    out.push_char(char, source, at);
-                }
-            }),
-            Self::StripAccents => chars()
-                .filter(|&(_, char)| !unicode::char::is_combining_mark(char))
-                .for_each(|(at, char)| out.push_char(char, source, at)),
+            Self::Lowercase(inert) => {
+                rewrite(source, range, inert, out, char::to_lowercase);
+                out.make_ascii_lowercase();
+            }
+            Self::StripAccents(inert) => rewrite(source, range, inert, out, |_| []),
             &Self::Strip { left, right } => {
                 let kept = if right { text.trim_end() } else { text };
                 let end = range.start + kept.len();
@@ -133,33 +141,41 @@ impl Normalizer {
     }
 }
 
-/// ASCII never combines with what precedes it, so only the runs of other characters are looked
-/// at, each with the character before it.
+/// Replaces each character that is not inert.
+fn rewrite<Chars: IntoIterator<Item = char>>(
+    source: &Segment,
+    Range { start: mut copied, end }: Range<usize>,
+    inert: &Inert,
+    out: &mut Segment,
+    replace: impl Fn(char) -> Chars,
+) {
+    while let Some((at, char)) = inert.find_active(&source.padded()[..end], copied) {
+        out.copy(source, copied..at);
+        replace(char).into_iter().for_each(|new| out.push_char(new, source, at));
+        copied = at + char.len_utf8();
+    }
+    out.copy(source, copied..end);
+}
+
+/// Whether a character stays as it is, and never combines with what precedes it.
+fn is_boundary(char: char, quick_check: fn(Once<char>) -> IsNormalized) -> bool {
+    unicode::char::canonical_combining_class(char) == 0
+        && quick_check(once(char)) == IsNormalized::Yes
+}
+
+/// Only the runs of characters that are not inert are looked at, each with the one before it.
 fn unicode_form(
     source: &Segment,
     range: Range<usize>,
-    composed: bool,
-    compatible: bool,
+    (composed, compatible): (bool, bool),
+    inert: &Inert,
     out: &mut Segment,
 ) {
-    let text = &source.padded()[..range.end];
-    let find = |from: usize, ascii: bool| {
-        text.as_bytes()[from..].iter().position(|byte| byte.is_ascii() == ascii).map(|at| from + at)
-    };
-    let (mut copied, mut end) = (range.start, range.start);
-    while let Some(first) = find(end, false) {
-        let start = first.saturating_sub(1).max(end);
-        end = find(first, true).unwrap_or(text.len());
+    let (text, mut copied) = (&source.padded()[..range.end], range.start);
+    while let Some((first, _)) = inert.find_active(text, copied) {
+        let start = text.floor_char_boundary(first.saturating_sub(1)).max(copied);
+        let end = text[first..].find(|char| inert.has(char)).map_or(text.len(), |len| first + len);
         let run = &text[start..end];
-        let verdict = match (composed, compatible) {
-            (true, false) => unicode::is_nfc_quick(run.chars()),
-            (true, true) => unicode::is_nfkc_quick(run.chars()),
-            (false, false) => unicode::is_nfd_quick(run.chars()),
-            (false, true) => unicode::is_nfkd_quick(run.chars()),
-        };
-        if verdict == IsNormalized::Yes {
-            continue;
-        }
         out.copy(source, copied..start);
         copied = end;
         let (mut originals, mut last) = (run.char_indices().map(|(at, _)| start + at), start);

@@ -2,95 +2,19 @@
 
 use std::ops::Range;
 
-use serde::Deserialize;
-
 use super::added::{AddedToken, Matcher, Specials};
 use super::formats::Spec;
 use super::model::Joins;
 use super::model::alphabet::Spelling;
 use super::normalize::{Normalizer, NormalizerSpec};
+use super::pre_tokenizers::{self, PreTokenizerSpec, PrependScheme};
 use super::regex::PatternSpec;
 use super::segment::Segment;
-use super::split::{self, Behavior, Bounds, Splitter, family};
+use super::split::{self, Bounds, Packed, Splitter, family};
 use crate::runtime::{Result, ensure};
 
 /// Positions are 32 bits wide. The limit is on a stretch of text that cannot be cut.
 const MAX_TEXT_BYTES: usize = i32::MAX as usize;
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
-#[serde(rename_all = "snake_case")]
-pub enum PrependScheme {
-    #[default]
-    Always,
-    First,
-    Never,
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-pub struct MetaspaceSpec {
-    pub replacement: char,
-    add_prefix_space: Option<bool>,
-    #[serde(default)]
-    prepend_scheme: PrependScheme,
-    split: Option<bool>,
-}
-
-impl MetaspaceSpec {
-    pub fn scheme(&self) -> PrependScheme {
-        if self.add_prefix_space == Some(false) {
-            PrependScheme::Never
-        } else {
-            self.prepend_scheme
-        }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(tag = "type")]
-pub enum PreTokenizerSpec {
-    Sequence { pretokenizers: Vec<PreTokenizerSpec> },
-    ByteLevel { add_prefix_space: bool, use_regex: Option<bool> },
-    Metaspace(MetaspaceSpec),
-    Split { pattern: PatternSpec, behavior: Behavior, invert: bool },
-    Digits { individual_digits: bool },
-    Whitespace,
-    WhitespaceSplit,
-}
-
-impl PreTokenizerSpec {
-    pub fn flatten(self) -> Vec<Self> {
-        match self {
-            Self::Sequence { pretokenizers } => {
-                pretokenizers.into_iter().flat_map(Self::flatten).collect()
-            }
-            single => vec![single],
-        }
-    }
-
-    fn splitter(&self) -> Result<Option<Splitter>> {
-        let keep_matches =
-            |regex: &str| Splitter::new(&PatternSpec::Regex(regex.into()), Behavior::Removed, true);
-        Ok(Some(match self {
-            Self::ByteLevel { use_regex: Some(false), .. } => return Ok(None),
-            Self::ByteLevel { .. } => Splitter::Known(family::GPT2),
-            Self::Metaspace(MetaspaceSpec { split: Some(false), .. }) => return Ok(None),
-            Self::Metaspace(MetaspaceSpec { replacement, .. }) => Splitter::new(
-                &PatternSpec::String(replacement.to_string()),
-                Behavior::MergedWithNext,
-                false,
-            )?,
-            Self::Split { pattern, behavior, invert } => {
-                Splitter::new(pattern, *behavior, *invert)?
-            }
-            Self::Digits { individual_digits: true } => Splitter::Digits(Behavior::Isolated),
-            Self::Digits { individual_digits: false } => Splitter::Digits(Behavior::Contiguous),
-            // This one pattern is not Oniguruma's in the reference, so joiners are part of words.
-            Self::Whitespace => keep_matches(r"[\w\p{Join_Control}]+|[^\w\p{Join_Control}\s]+")?,
-            Self::WhitespaceSplit => keep_matches(r"\S+")?,
-            Self::Sequence { .. } => unreachable!("flattened"),
-        }))
-    }
-}
 
 /// What a ByteLevel or Metaspace step does to each stretch of text between added tokens.
 struct Prefix {
@@ -121,7 +45,13 @@ pub struct Workspace {
     source: Segment,
     normalized: [Segment; 2],
     prefixed: Segment,
+    splitting: Splitting,
+}
+
+#[derive(Default)]
+struct Splitting {
     bounds: Bounds,
+    packed: Packed,
 }
 
 impl Workspace {
@@ -196,6 +126,17 @@ impl Pipeline {
                 _ => {}
             }
         }
+        let splitters = pre_tokenizers::splitters(&steps)?;
+        let sees_white_space = |token: &AddedToken| {
+            token.lstrip
+                || token.rstrip
+                || token.content.contains(|char: char| !char.is_ascii_graphic())
+        };
+        if splitters.iter().any(Splitter::drops_white_space)
+            && !normalized.iter().any(sees_white_space)
+        {
+            skip_idle_collapse(&mut normalizers);
+        }
         let normalizers: Vec<_> = normalizers.iter().map(Normalizer::new).collect::<Result<_>>()?;
         let normalize_content = |token: AddedToken| {
             let (mut source, mut spares) = <(Segment, [Segment; 2])>::default();
@@ -211,10 +152,7 @@ impl Pipeline {
             ),
             normalizers,
             prefix,
-            splitters: steps
-                .iter()
-                .filter_map(|step| step.splitter().transpose())
-                .collect::<Result<_>>()?,
+            splitters,
         })
     }
 
@@ -239,7 +177,7 @@ impl Pipeline {
             text.len() <= MAX_TEXT_BYTES,
             "a text of over 2 GiB that cannot be cut; divide it into documents"
         );
-        let Workspace { source, normalized: spares, prefixed, bounds } = workspace;
+        let Workspace { source, normalized: spares, prefixed, splitting } = workspace;
         // After normalizers, only the origins tell whether a stretch starts the text.
         let first_only =
             self.prefix.as_ref().is_some_and(|prefix| prefix.scheme == PrependScheme::First);
@@ -262,7 +200,7 @@ impl Pipeline {
                     return Ok(());
                 }
                 let Some(prefix) = &self.prefix else {
-                    return self.split(segment, range, run.joins, bounds, sink);
+                    return self.split(segment, range, run.joins, splitting, sink);
                 };
                 let is_wanted = match prefix.scheme {
                     PrependScheme::Always => !(continues && range.start == 0),
@@ -273,7 +211,7 @@ impl Pipeline {
                     PrependScheme::Never => false,
                 };
                 let range = prefix.apply(segment, range, is_wanted, prefixed)?;
-                self.split(prefixed, range, run.joins, bounds, sink)
+                self.split(prefixed, range, run.joins, splitting, sink)
             })
         })
     }
@@ -283,10 +221,20 @@ impl Pipeline {
         segment: &Segment,
         range: Range<usize>,
         joins: Option<&Joins>,
-        bounds: &mut Bounds,
+        Splitting { bounds, packed }: &mut Splitting,
         sink: &mut impl Sink,
     ) -> Result<()> {
         let padded = segment.padded();
+        if self.splitters.iter().any(Splitter::removes) {
+            let drops = self.splitters[0].drops_white_space();
+            let emit = &mut |packed: &Segment, bounds: &[u32]| sink.pieces(packed, bounds);
+            packed.restart_from(segment);
+            split::split(&self.splitters, padded, range, bounds, &mut |bounds| {
+                packed.extend(segment, bounds, drops, emit)
+            })?;
+            packed.flush(segment, emit);
+            return Ok(());
+        }
         let Some(joins) = joins.filter(|_| self.splitters.is_empty()) else {
             return split::split(&self.splitters, padded, range, bounds, &mut |bounds| {
                 sink.pieces(segment, bounds)
@@ -348,6 +296,14 @@ fn normalize<'a>(
         std::mem::swap(current, next);
     }
     Ok((if normalizers.is_empty() { source } else { current }, range))
+}
+
+/// Where all white space is dropped in the end, there is no need to collapse its runs first.
+fn skip_idle_collapse(normalizers: &mut Vec<NormalizerSpec>) {
+    let last = normalizers.iter().rposition(|step| *step != NormalizerSpec::Lowercase);
+    if let Some(last) = last.filter(|&last| normalizers[last].collapses_white_space()) {
+        normalizers.remove(last);
+    }
 }
 
 /// If the last thing done to the text is to write spaces as one character, removes that step and

@@ -58,6 +58,7 @@ impl Segment {
         &self.text
     }
 
+    #[inline]
     pub fn copy(&mut self, source: &Self, range: Range<usize>) {
         self.text.push_str(&source.text[range.clone()]);
         if self.tracked {
@@ -77,6 +78,10 @@ impl Segment {
     #[inline]
     pub fn push_char(&mut self, char: char, source: &Self, at: usize) {
         self.push(char.encode_utf8(&mut [0; 4]), source, at);
+    }
+
+    pub fn make_ascii_lowercase(&mut self) {
+        self.text.make_ascii_lowercase();
     }
 
     /// Where a range of bytes came from. The segment must be tracked, and the range not empty.

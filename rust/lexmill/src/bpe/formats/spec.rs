@@ -8,7 +8,7 @@ use crate::bpe::added::AddedToken;
 use crate::bpe::decode::DecoderSpec;
 use crate::bpe::model::alphabet::ModelOptions;
 use crate::bpe::normalize::NormalizerSpec;
-use crate::bpe::pipeline::PreTokenizerSpec;
+use crate::bpe::pre_tokenizers::PreTokenizerSpec;
 use crate::bpe::regex::{Pattern, PatternSpec};
 use crate::bpe::split::Behavior;
 use crate::bpe::split::family::{Family, GPT2, portable_spelling};

@@ -72,6 +72,8 @@ pub struct Alphabet {
     pub suffix: String,
     /// The symbol of each byte that is one alone, else `NO_ID`.
     by_byte: [u32; 256],
+    /// The same at the end of a piece, where it has the suffix.
+    by_last_byte: [u32; 256],
     /// `<0x00>` to `<0xFF>`.
     fallback: [u32; 256],
     pub unknown: Option<u32>,
@@ -91,21 +93,25 @@ impl Alphabet {
             "continuing_subword_prefix is not supported"
         );
         let find = |token: &str| tokens.find(token.as_bytes()).unwrap_or(NO_ID);
-        let by_byte = std::array::from_fn(|byte| match spelling {
-            Spelling::Bytes => find(&byte_level::char_of(byte as u8).to_string()),
-            Spelling::Chars { .. } if byte >= 0x80 => NO_ID,
-            Spelling::Chars { .. } => {
-                find(&spelling.units(&char::from(byte as u8).to_string()).collect::<String>())
-            }
-        });
+        let symbols = |suffix: &str| {
+            let mut name = Vec::new();
+            std::array::from_fn(|byte| {
+                name.clear();
+                spelling.write(&[byte as u8], &mut name);
+                name.extend_from_slice(suffix.as_bytes());
+                let is_whole = spelling == Spelling::Bytes || byte < 0x80;
+                tokens.find(&name).filter(|_| is_whole).unwrap_or(NO_ID)
+            })
+        };
         let fallback = std::array::from_fn(|byte| {
             if options.byte_fallback { find(&format!("<0x{byte:02X}>")) } else { NO_ID }
         });
         let suffix = options.end_of_word_suffix.clone().unwrap_or_default();
         let mut alphabet = Self {
             spelling,
+            by_byte: symbols(""),
+            by_last_byte: symbols(&suffix),
             suffix,
-            by_byte,
             fallback,
             unknown: None,
             fuse_unknown: options.fuse_unk,
@@ -150,11 +156,15 @@ impl Alphabet {
     /// Appends the symbols of `piece`, which holds whole characters.
     #[inline(always)]
     pub fn push_symbols(&self, tokens: &Lexicon, piece: &[u8], symbols: &mut Vec<u32>) {
-        let (start, mut any_missing) = (symbols.len(), !self.suffix.is_empty());
+        let (start, mut any_missing) = (symbols.len(), false);
         symbols.extend(piece.iter().map(|&byte| {
             any_missing |= !self.has(byte);
             self.of_byte(byte)
         }));
+        if let Some(&last) = piece.last().filter(|_| !self.suffix.is_empty()) {
+            symbols[start + piece.len() - 1] = self.by_last_byte[usize::from(last)];
+            any_missing |= self.by_last_byte[usize::from(last)] == NO_ID;
+        }
         if any_missing {
             symbols.truncate(start);
             self.each_symbol(tokens, &String::from_utf8_lossy(piece), |id, _| symbols.push(id));

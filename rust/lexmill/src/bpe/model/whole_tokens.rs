@@ -45,7 +45,10 @@ impl Model {
     /// The piece that each token spells, for those that are whole characters. Padding follows.
     fn token_texts(&self) -> Ragged<u8> {
         let mut texts = Ragged::default();
-        for token in self.tables.tokens.texts().flatten().filter(|token| !token.is_empty()) {
+        // Only a token with the suffix ends a word, but `ignore_merges` looks pieces up without it.
+        let suffix = if self.ignore_merges { "" } else { &self.alphabet.suffix };
+        let words = self.tables.tokens.texts().filter_map(|token| token?.strip_suffix(suffix));
+        for token in words.filter(|token| !token.is_empty()) {
             let is_text = match self.alphabet.spelling {
                 Spelling::Bytes => {
                     byte_level::unspell(token, &mut texts.values);

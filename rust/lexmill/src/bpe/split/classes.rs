@@ -10,6 +10,16 @@ pub const SPACE: u8 = 4;
 pub const UPPER: u8 = 8;
 /// May stand in the lower-case part of an o200k word.
 pub const LOWER: u8 = 16;
+/// Punctuation too.
+pub const SYMBOL: u8 = 32;
+/// In the ranges of Han and kana that DeepSeek sets apart.
+pub const HAN: u8 = 64;
+/// A number to the `Digits` pre-tokenizer, which knows Unicode 17.
+pub const DIGIT: u8 = 128;
+
+const NUMBERS_OF_UNICODE_17: &str = r"[\u{11DE0}-\u{11DE9}\u{16FF4}-\u{16FF6}]";
+const CAPITALS_OF_UNICODE_17: &str = r"[\uA7CE\uA7D2\uA7D4\u{16EA0}-\u{16EB8}]";
+const HAN_RANGES: &str = "[一-龥぀-ゟ゠-ヿ]";
 
 /// Oniguruma in `tokenizers` 0.23 knows Unicode 16. Newer characters are in no class.
 const UNICODE_VERSION: &str = "16.0";
@@ -34,15 +44,20 @@ impl Classes {
             (r"\p{Ll}", LETTER | LOWER),
             (r"[\p{Lm}\p{Lo}]", LETTER | UPPER | LOWER),
             (r"\p{M}", UPPER | LOWER),
-            (r"\p{N}", NUMBER),
+            (r"\p{N}", NUMBER | DIGIT),
             (r"\s", SPACE),
+            (r"[\p{P}\p{S}]", SYMBOL),
+            (HAN_RANGES, HAN),
+            (NUMBERS_OF_UNICODE_17, DIGIT),
         ] {
             let mut members = ranges(pattern);
-            members.intersect(&known);
+            if !matches!(class, HAN | DIGIT) {
+                members.intersect(&known);
+            }
             for range in members.iter() {
                 let (first, last) = (range.start() as usize, range.end() as usize);
                 match classes.basic_plane.get_mut(first..=last) {
-                    Some(entries) => entries.fill(class),
+                    Some(entries) => entries.iter_mut().for_each(|entry| *entry |= class),
                     None => classes.beyond.push((first as u32, last as u32, class)),
                 }
             }
@@ -65,14 +80,12 @@ impl Classes {
     }
 }
 
-/// Whether the reference's case and number tables have the character. They are those of Unicode 17,
+/// Whether the reference's case tables have the character. They are those of Unicode 17,
 /// whereas ours come with the compiler, and would else make ids depend on it.
 pub fn is_known_to_reference(char: char) -> bool {
-    /// The capitals and numbers that are new in Unicode 17.
-    const LATEST: &str =
-        r"\uA7CE\uA7D2\uA7D4\u{11DE0}-\u{11DE9}\u{16EA0}-\u{16EB8}\u{16FF4}-\u{16FF6}";
     static KNOWN: OnceBox<ClassUnicode> = OnceBox::new();
-    let build = || Box::new(ranges(&format!(r"[\p{{Age={UNICODE_VERSION}}}{LATEST}]")));
+    let build =
+        || Box::new(ranges(&format!(r"[\p{{Age={UNICODE_VERSION}}}{CAPITALS_OF_UNICODE_17}]")));
     let known = KNOWN.get_or_init(build).ranges();
     let has = |range: &ClassUnicodeRange| range.start() <= char;
     char <= known[0].end()

@@ -1,5 +1,6 @@
 //! The split patterns that have a vector scanner.
 
+use super::classes::{DIGIT, HAN, NUMBER};
 use crate::runtime::{Result, ensure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -7,13 +8,19 @@ pub enum Style {
     Gpt2,
     Cl100k,
     O200k,
+    /// Its three patterns, one after the other.
+    DeepSeek,
+    /// Runs of white space are pieces, for the caller to drop.
+    Clip,
+    /// Runs of white space, for the caller to drop, and runs of anything else.
+    Words,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Family {
     pub style: Style,
     pub contractions: bool,
-    /// The longest number, 1 or 3 digits. GPT-2 has no limit.
+    /// The longest number, 1 or 3 digits. GPT-2 has no limit, unless `Digits` comes before it.
     pub max_digits: usize,
     /// Whether white space at the end of a text is one piece even if it holds a line end.
     pub whole_final_space: bool,
@@ -31,6 +38,22 @@ const fn family(style: Style, contractions: bool, max_digits: usize) -> Family {
 }
 
 pub const GPT2: Family = family(Style::Gpt2, true, usize::MAX);
+pub const GPT2_AFTER_DIGITS: Family = family(Style::Gpt2, true, 1);
+pub const DEEPSEEK: Family = family(Style::DeepSeek, false, 3);
+pub const CLIP: Family = family(Style::Clip, true, 1);
+pub const WORDS: Family = family(Style::Words, false, usize::MAX);
+
+pub const DEEPSEEK_PATTERNS: [&str; 3] = [
+    r"\p{N}{1,3}",
+    "[一-龥぀-ゟ゠-ヿ]+",
+    "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+];
+/// They agree on a text that lacks [`CLIP_TOKEN_END`].
+pub const CLIP_PATTERNS: [&str; 2] = [
+    r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+",
+    r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+",
+];
+pub const CLIP_TOKEN_END: &str = "oftext|>";
 
 pub const KNOWN: &[KnownPattern] = &[
     KnownPattern {
@@ -107,10 +130,24 @@ impl Family {
         known.map(|known| known.family)
     }
 
+    pub fn keeps_white_space(&self) -> bool {
+        !matches!(self.style, Style::Clip | Style::Words)
+    }
+
+    /// The classes that an earlier step has set apart, so that the text ends before them.
+    #[inline(always)]
+    pub fn walls(&self) -> u8 {
+        match self.style {
+            Style::Gpt2 if self.max_digits == 1 => DIGIT,
+            Style::DeepSeek => NUMBER | HAN,
+            _ => 0,
+        }
+    }
+
     /// The length of the `'s`, `'ll` or the like that `text` starts with.
     #[inline]
     pub fn contraction(&self, text: &[u8]) -> Option<usize> {
-        let ignores_case = self.style != Style::Gpt2;
+        let ignores_case = matches!(self.style, Style::Cl100k | Style::O200k);
         let letter = |at: usize| {
             text.get(at)
                 .map_or(0, |byte| if ignores_case { byte.to_ascii_lowercase() } else { *byte })

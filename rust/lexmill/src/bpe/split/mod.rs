@@ -2,17 +2,21 @@
 
 pub(super) mod classes;
 pub(super) mod family;
+mod packed;
 mod scalar;
 mod vector;
 
 use std::ops::Range;
 
+use memchr::memmem::Finder;
 use serde::Deserialize;
 
 use super::regex::{Pattern, PatternSpec};
 use crate::Result;
 use crate::runtime::simd::dispatch;
+use classes::{Classes, DIGIT};
 use family::Family;
+pub use packed::Packed;
 
 /// The most pieces that are handed on at once.
 pub const MAX_PIECES: usize = FULL_AT + 66;
@@ -89,7 +93,13 @@ pub enum Behavior {
 
 pub enum Splitter {
     Known(Family),
-    Pattern { pattern: Pattern, behavior: Behavior, invert: bool },
+    /// The family stands for these steps, except on a text that has the needle.
+    KnownUnless(Family, Box<Finder<'static>>, Vec<Splitter>),
+    Pattern {
+        pattern: Pattern,
+        behavior: Behavior,
+        invert: bool,
+    },
     Digits(Behavior),
 }
 
@@ -105,6 +115,17 @@ impl Splitter {
         Ok(Self::Pattern { pattern: Pattern::new(spec)?, behavior, invert })
     }
 
+    /// Whether its pieces of white space are to be dropped.
+    pub fn drops_white_space(&self) -> bool {
+        matches!(self, Self::Known(family) | Self::KnownUnless(family, ..) if !family.keeps_white_space())
+    }
+
+    /// Whether some of the text may end up in no piece.
+    pub fn removes(&self) -> bool {
+        self.drops_white_space()
+            || matches!(self, Self::Pattern { behavior: Behavior::Removed, .. })
+    }
+
     fn split(
         &self,
         padded: &str,
@@ -115,7 +136,7 @@ impl Splitter {
         let mut shifted =
             |found: Range<usize>| piece(range.start + found.start..range.start + found.end);
         match self {
-            Self::Known(_) => {
+            Self::Known(_) | Self::KnownUnless(..) => {
                 let mut outcome = Ok(());
                 split(
                     std::slice::from_ref(self),
@@ -137,8 +158,8 @@ impl Splitter {
             }
             &Self::Digits(behavior) => {
                 let mut joiner = Joiner::new(behavior, false, &mut shifted);
-                let is_digit =
-                    |char: char| char.is_numeric() && classes::is_known_to_reference(char);
+                let classes = Classes::get();
+                let is_digit = |char: char| classes.of(char.into()) & DIGIT != 0;
                 for (at, digit) in text.match_indices(is_digit) {
                     joiner.matched(at..at + digit.len())?;
                 }
@@ -174,7 +195,12 @@ fn gather(
             bounds.resume_at(range.start, emit);
             bounds.push(range.end);
         }
-        [Splitter::Known(family)] => {
+        [Splitter::KnownUnless(_, needle, steps)]
+            if needle.find(padded[range.clone()].as_bytes()).is_some() =>
+        {
+            gather(steps, padded, range, bounds, emit)?
+        }
+        [Splitter::Known(family) | Splitter::KnownUnless(family, ..)] => {
             let mut at = range.start;
             while at < range.end {
                 bounds.resume_at(at, emit);

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{mask8x64, u8x64, u32x8, u32x16};
 use fearless_simd_macros::simd;
 
-use super::classes::{Classes, LETTER, LOWER, NUMBER, SPACE, UPPER};
+use super::classes::{Classes, DIGIT, HAN, LETTER, LOWER, SPACE, SYMBOL, UPPER};
 use super::family::{Family, Style};
 use super::{Bounds, scalar};
 use crate::runtime::simd::has_compress;
@@ -31,7 +31,7 @@ pub(super) const LETTER_TRIPLES: [[(u8, u8); 3]; 4] = [
     [(0xe4, 0xe4), (0xb8, 0xbf), (0x80, 0xbf)],
 ];
 
-/// Characters in no class: dashes and quotes, box drawing, and the punctuation of Chinese and Japanese.
+/// Punctuation and symbols: dashes and quotes, box drawing, and the punctuation of Chinese and Japanese.
 pub(super) const OTHER_TRIPLES: [[(u8, u8); 3]; 6] = [
     [(0xe2, 0xe2), (0x80, 0x80), (0x90, 0xa7)],
     [(0xe2, 0xe2), (0x94, 0x9c), (0x80, 0xbf)],
@@ -138,6 +138,9 @@ struct Masks {
     apostrophe: u64,
     slash: u64,
     continuation: u64,
+    ascii: u64,
+    /// For DeepSeek, whose letters include marks. These are among them.
+    han: u64,
 }
 
 impl Masks {
@@ -161,8 +164,14 @@ impl Masks {
             apostrophe: bytes.simd_eq(b'\'').to_bitmask(),
             slash: if style == Style::O200k { bytes.simd_eq(b'/').to_bitmask() } else { 0 },
             continuation: among!(bytes, 0x80, 0xbf),
+            han: 0,
+            ascii: !bytes.simd_ge(0x80).to_bitmask(),
         };
-        let mut leads = bytes.simd_ge(0xc0).to_bitmask() & below(len);
+        if style == Style::DeepSeek {
+            let controls = masks.ascii & !(among!(bytes, b'!', b'~') | masks.white);
+            masks.len = masks.len.min(controls.trailing_zeros() as usize);
+        }
+        let mut leads = !(masks.ascii | masks.continuation) & below(masks.len);
         if leads != 0 {
             let (mut letters, mut others) = (0, 0);
             for (first, last) in LETTER_LEADS {
@@ -186,11 +195,22 @@ impl Masks {
             }
             // o200k needs to know their case too.
             letters &= if style == Style::O200k { 0 } else { leads };
-            masks.letter |= letters | fill_forward(letters << 1, masks.continuation);
+            if style == Style::DeepSeek {
+                // Its range of Han ends among the characters that start with E9 BE.
+                letters &= !bytes.simd_eq(0xe9).to_bitmask() | among!(bytes, 0x80, 0xbd) >> 1;
+                masks.han = masks.whole(letters & among!(bytes, 0xe3, 0xe9));
+            }
+            masks.letter |= masks.whole(letters);
             leads &= !(letters | others);
             masks.classify_multibyte(style, classes, padded, leads);
         }
         masks
+    }
+
+    /// All the bytes of the characters that start at `leads`.
+    #[inline(always)]
+    fn whole(&self, leads: u64) -> u64 {
+        leads | fill_forward(leads << 1, self.continuation)
     }
 
     #[inline(always)]
@@ -201,23 +221,29 @@ impl Masks {
         padded: &[u8],
         mut leads: u64,
     ) {
-        let (mut letter, mut upper) = (0, 0);
+        let (mut letter, mut upper, mut han) = (0, 0, 0);
+        let letters = if style == Style::DeepSeek { UPPER | LOWER } else { LETTER };
         while leads != 0 {
             let at = leads.trailing_zeros() as usize;
             leads &= leads - 1;
             let class = classes.of(decode(padded[at..at + 4].try_into().expect("four bytes")));
             // The rules below count digits and white space in bytes, and give a letter one case.
-            if class & (SPACE | NUMBER) != 0
+            if class & (SPACE | DIGIT) != 0
+                || style == Style::DeepSeek
+                    && class & LETTER == 0
+                    && (class & HAN != 0 || class & (letters | SYMBOL) == 0)
                 || style == Style::O200k && class & (UPPER | LOWER) == UPPER | LOWER
             {
                 self.len = at;
                 break;
             }
-            letter |= u64::from(class & LETTER != 0) << at;
+            letter |= u64::from(class & letters != 0) << at;
+            han |= u64::from(class & HAN != 0) << at;
             upper |= u64::from(class & UPPER != 0) << at;
         }
-        self.letter |= letter | fill_forward(letter << 1, self.continuation);
-        self.upper |= upper | fill_forward(upper << 1, self.continuation);
+        self.letter |= self.whole(letter);
+        self.upper |= self.whole(upper);
+        self.han |= self.whole(han);
     }
 
     /// How many bytes are unaffected by what follows the block: a run of white space is divided
@@ -233,10 +259,20 @@ impl Masks {
         let not_white = !self.white & below(self.len);
         let mut other = not_white & !(self.letter | self.number);
         // `\s+(?!\S)` leaves the last white character to what follows.
-        let last_white = self.white & not_white >> 1;
-        if family.style == Style::Gpt2 {
-            let words = run_starts(self.letter) | run_starts(self.number) | run_starts(other);
-            let starts = words & !(self.space << 1) | run_starts(self.white) | last_white;
+        let walls = match family.walls() {
+            0 => 0,
+            DIGIT => self.number,
+            _ => self.number | self.han,
+        };
+        let last_white = self.white & (not_white & !walls) >> 1;
+        let words = run_starts(self.letter) | run_starts(self.number) | run_starts(other);
+        let simple_starts = match family.style {
+            Style::Gpt2 => Some(words & !(self.space << 1) | walls | last_white),
+            Style::Clip => Some(words | self.number),
+            Style::Words => Some(run_starts(not_white)),
+            Style::Cl100k | Style::O200k | Style::DeepSeek => None,
+        };
+        if let Some(starts) = simple_starts.map(|starts| starts | run_starts(self.white)) {
             return self.with_contractions(family, text, starts, starts);
         }
 
@@ -244,21 +280,32 @@ impl Masks {
         other &= !trail;
         let (white, blank) = (self.white & !trail, self.white & !self.newline);
         let other_starts = run_starts(other) & !(self.space << 1);
-        // A word takes the blank, or the lone other character, before it.
-        let prefixes = blank
-            | other_starts
-            | fill_forward(other_starts << 1 & self.continuation, self.continuation);
-        let mut starts = run_starts(self.letter) & !(prefixes << 1)
-            | other_starts
+        let mut starts = other_starts
             | self.number_starts(family.max_digits)
             | run_starts(white)
             | last_white & blank
             | self.after_last_newlines(blank);
+        if family.style == Style::DeepSeek {
+            return starts | self.deepseek_word_starts(blank, other_starts);
+        }
+        // A word takes the blank, or the lone other character, before it.
+        let prefixes = blank
+            | other_starts
+            | fill_forward(other_starts << 1 & self.continuation, self.continuation);
+        starts |= run_starts(self.letter) & !(prefixes << 1);
         if family.style == Style::Cl100k {
             return self.with_contractions(family, text, starts, other_starts);
         }
         starts |= self.upper & (self.letter & !self.upper) << 1;
         self.with_contractions(family, text, starts, self.letter << 1)
+    }
+
+    /// A word takes the blank before it. Lone ASCII punctuation takes the ASCII letters after it.
+    #[inline(always)]
+    fn deepseek_word_starts(&self, blank: u64, other_starts: u64) -> u64 {
+        let (letter, plain) = (self.letter & !self.han, self.letter & self.ascii);
+        let taken = fill_forward((other_starts & self.ascii) << 1 & plain, plain);
+        run_starts(letter & !taken) & !(blank << 1) | run_starts(self.han)
     }
 
     #[inline(always)]
