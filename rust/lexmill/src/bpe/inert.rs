@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use crate::runtime::simd::find_at_least;
+
 const UNKNOWN: u8 = 0;
 const INERT: u8 = 1;
 const ACTIVE: u8 = 2;
@@ -35,15 +37,11 @@ impl Inert {
     /// The first character from byte `at` on that is not inert, and its place.
     #[inline]
     pub fn find_active(&self, text: &str, mut at: usize) -> Option<(usize, char)> {
-        const BLOCK: usize = 32;
-        let is_lead = |byte: &u8| *byte >= self.least_lead;
+        /// Such bytes come in runs, so after one this many are gone through without a search.
+        const STRETCH: usize = 32;
         loop {
-            // With no early exit, the test of a block compiles to vectors.
-            let is_plain =
-                |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, byte| any | is_lead(byte));
-            at += BLOCK * text.as_bytes()[at..].as_chunks().0.iter().take_while(is_plain).count();
-            at += text.as_bytes()[at..].iter().position(is_lead)?;
-            let end = text.ceil_char_boundary(at + 2 * BLOCK);
+            at += find_at_least(&text.as_bytes()[at..], self.least_lead)?;
+            let end = text.ceil_char_boundary(at + STRETCH);
             if let Some((offset, char)) = text[at..end].char_indices().find(|own| !self.has(own.1))
             {
                 return Some((at + offset, char));

@@ -58,11 +58,25 @@ impl Segment {
         &self.text
     }
 
-    #[inline]
     pub fn copy(&mut self, source: &Self, range: Range<usize>) {
         self.text.push_str(&source.text[range.clone()]);
         if self.tracked {
             self.origins.extend_from_slice(&source.origins[range]);
+        }
+    }
+
+    /// As [`Self::copy`] if `is_wanted`. A short range is copied as one vector, with no branch on that.
+    #[inline(always)]
+    pub fn copy_if(&mut self, is_wanted: bool, source: &Self, range: Range<usize>) {
+        const WIDE: usize = 16;
+        let (len, end) = (range.end - range.start, self.text.len());
+        match source.text.get(range.start..range.start + WIDE) {
+            Some(window) if len <= WIDE && !self.tracked => {
+                self.text.push_str(window);
+                self.text.truncate(end + len * usize::from(is_wanted));
+            }
+            _ if is_wanted => self.copy(source, range),
+            _ => {}
         }
     }
 

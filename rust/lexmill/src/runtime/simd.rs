@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use fearless_simd::Fallback;
 use fearless_simd::prelude::*;
+use fearless_simd::{Fallback, u8x32};
+use fearless_simd_macros::simd;
 
 use super::{Result, invalid};
 
@@ -118,6 +119,22 @@ pub fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
 #[inline(always)]
 pub fn vectors<S: Simd>(len: usize) -> impl Iterator<Item = usize> + Clone {
     (0..len / S::f32s::LEN).map(|index| index * S::f32s::LEN)
+}
+
+/// The place of the first byte that is `floor` or more.
+#[inline]
+pub fn find_at_least(bytes: &[u8], floor: u8) -> Option<usize> {
+    #[simd]
+    fn find<S: Simd>(simd: S, bytes: &[u8], floor: u8) -> Option<usize> {
+        let (blocks, rest) = bytes.as_chunks::<32>();
+        for (index, &block) in blocks.iter().enumerate() {
+            if let found @ 1.. = u8x32::load_array(simd, block).simd_ge(floor).to_bitmask() {
+                return Some(32 * index + found.trailing_zeros() as usize);
+            }
+        }
+        Some(32 * blocks.len() + rest.iter().position(|&byte| byte >= floor)?)
+    }
+    dispatch!(simd => find(simd, bytes, floor))
 }
 
 /// The polynomial with these coefficients, highest power first.

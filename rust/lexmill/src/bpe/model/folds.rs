@@ -152,6 +152,16 @@ impl Model {
         self.alphabet.keeps_all && self.alphabet.unknown.is_none()
     }
 
+    /// A vocabulary that lacks a few bytes, as SmolLM2's does, can fold the pieces that have none.
+    #[inline(always)]
+    pub(super) fn can_fold_piece(&self, piece: &[u8]) -> bool {
+        let own = &self.alphabet;
+        self.can_fold()
+            || own.spelling == Spelling::Bytes
+                && own.suffix.is_empty()
+                && piece.iter().fold(true, |all, &byte| all & own.has(byte))
+    }
+
     #[inline]
     pub(super) fn folds(&self) -> &Folds {
         self.folds.get_or_init(|| Box::new(Folds::new(self)))

@@ -209,7 +209,7 @@ impl Work {
             if answers[piece] != UNANSWERED {
                 continue;
             }
-            if keys[piece].is_ascii || !model.can_fold() {
+            if keys[piece].is_ascii || !model.can_fold_piece(&pieces[piece]) {
                 answers[piece] = found.len() + symbols.len();
                 model.alphabet.push_symbols(
                     &model.tables.tokens,

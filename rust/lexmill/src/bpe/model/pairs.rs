@@ -117,8 +117,11 @@ impl PairRanks<'_> {
         if let Some(shift) = self.id_shift {
             return ranks >> shift;
         }
-        let merged = |rank: u32| self.merges.get(rank as usize).map_or(0, |merge| merge[2]);
-        u32x16::load_array(simd, ranks.to_array().map(merged))
+        let mut lanes = ranks.to_array();
+        for lane in &mut lanes {
+            *lane = self.merges[(*lane as usize).min(self.merges.len() - 1)][2];
+        }
+        u32x16::load_array(simd, lanes)
     }
 
     /// Each pass prefetches for the next. The arithmetic compiles to vectors, while the loads stay

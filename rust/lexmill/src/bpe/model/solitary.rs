@@ -4,6 +4,7 @@
 use once_cell::race::OnceBox;
 
 use super::Model;
+use crate::runtime::simd::find_at_least;
 
 /// Characters are worked out this many at a time, when one of them is first met.
 const PAGE: usize = 256;
@@ -66,14 +67,15 @@ impl Model {
     /// Where a run of solitary characters starts. It may pass over some: only those of three bytes
     /// are worth looking for, and few of those are tried.
     pub fn find_solitary(&self, text: &str) -> Option<usize> {
-        let blocks = self.can_fold().then_some(text.as_bytes())?.as_chunks::<BLOCK>().0;
-        blocks.iter().enumerate().find_map(|(index, block)| {
-            // Unlike a search, this compiles to vectors.
-            (block.iter().fold(0, |most, &byte| byte.max(most)) >= 0xe0).then_some(())?;
-            let start = index * BLOCK + block.iter().position(|&byte| byte >= 0xe0)?;
-            let is_solitary = |&char: &char| self.solitary().entry(self, char)[3] != 0;
-            text[start..].chars().take_while(is_solitary).nth(MIN_RUN - 1).map(|_| start)
-        })
+        let (mut at, is_solitary) = (0, |&char: &char| self.solitary().entry(self, char)[3] != 0);
+        while self.can_fold() && at + BLOCK <= text.len() {
+            at += find_at_least(&text.as_bytes()[at..], 0xe0)?;
+            if text[at..].chars().take_while(is_solitary).nth(MIN_RUN - 1).is_some() {
+                return Some(at);
+            }
+            at += BLOCK;
+        }
+        None
     }
 
     /// Appends the ids of the solitary characters that start `text`. Returns their length in bytes.

@@ -1,5 +1,6 @@
 //! Closes the gaps between pieces, so that they can be handed on in full batches.
 
+use super::classes::{Classes, SPACE};
 use super::{Bounds, pieces};
 use crate::bpe::segment::Segment;
 
@@ -24,13 +25,15 @@ impl Packed {
         drops_white_space: bool,
         emit: &mut impl FnMut(&Segment, &[u32]),
     ) {
+        let classes = Classes::get();
         for piece in pieces(bounds) {
-            if drops_white_space && source.padded()[piece.start..].starts_with(char::is_whitespace)
-            {
-                continue;
-            }
-            self.bounds.push(self.bounds.end() + piece.len());
-            self.segment.copy(source, piece);
+            let is_white = match source.padded().as_bytes()[piece.start] {
+                first @ ..0x80 => classes.of(first.into()) & SPACE != 0,
+                _ => source.padded()[piece.start..].starts_with(char::is_whitespace),
+            };
+            let is_wanted = !(drops_white_space & is_white);
+            self.segment.copy_if(is_wanted, source, piece);
+            self.bounds.grow::<1>(is_wanted.into())[0] = self.segment.padded().len() as u32;
             if self.bounds.is_full() {
                 self.flush(source, emit);
             }

@@ -56,6 +56,8 @@ fn the_ranges_of_bytes_have_the_classes_that_they_claim() {
             || vector::LETTER_TRIPLES.iter().any(|own| fits(own))
         {
             assert!(Classes::get().of(char.into()) & classes::LETTER != 0, "{char:?}");
+            let caseless = classes::UPPER | classes::LOWER;
+            assert!(char.len_utf8() == 2 || Classes::get().of(char.into()) & caseless == caseless);
         }
         if vector::OTHER_TRIPLES.iter().any(|own| fits(own)) {
             assert_eq!(Classes::get().of(char.into()), classes::SYMBOL, "{char:?}");

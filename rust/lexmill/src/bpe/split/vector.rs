@@ -108,6 +108,12 @@ fn push_positions<S: Simd>(simd: S, bits: u64, base: usize, bounds: &mut Bounds)
     }
 }
 
+/// For a mask that only some styles need. Left in sight, it is rebuilt by the compiler a byte at a time.
+#[inline(always)]
+fn opaque(mask: u64) -> u64 {
+    std::hint::black_box(mask)
+}
+
 /// The lowest `len` bits.
 #[inline(always)]
 fn below(len: usize) -> u64 {
@@ -139,6 +145,8 @@ struct Masks {
     slash: u64,
     continuation: u64,
     ascii: u64,
+    /// For o200k. They count as lower case, which is right unless a capital follows.
+    caseless: u64,
     /// For DeepSeek, whose letters include marks. These are among them.
     han: u64,
 }
@@ -162,13 +170,14 @@ impl Masks {
             newline: (bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r')).to_bitmask(),
             space,
             apostrophe: bytes.simd_eq(b'\'').to_bitmask(),
-            slash: if style == Style::O200k { bytes.simd_eq(b'/').to_bitmask() } else { 0 },
+            slash: if style == Style::O200k { opaque(bytes.simd_eq(b'/').to_bitmask()) } else { 0 },
             continuation: among!(bytes, 0x80, 0xbf),
             han: 0,
+            caseless: 0,
             ascii: !bytes.simd_ge(0x80).to_bitmask(),
         };
         if style == Style::DeepSeek {
-            let controls = masks.ascii & !(among!(bytes, b'!', b'~') | masks.white);
+            let controls = masks.ascii & !(opaque(among!(bytes, b'!', b'~')) | masks.white);
             masks.len = masks.len.min(controls.trailing_zeros() as usize);
         }
         let mut leads = !(masks.ascii | masks.continuation) & below(masks.len);
@@ -193,12 +202,17 @@ impl Masks {
                 add!(LETTER_TRIPLES, letters);
                 add!(OTHER_TRIPLES, others);
             }
-            // o200k needs to know their case too.
-            letters &= if style == Style::O200k { 0 } else { leads };
+            letters &= leads;
+            if style == Style::O200k {
+                // It needs to know their case too, and those of three bytes have none.
+                letters &= opaque(bytes.simd_ge(0xe0).to_bitmask());
+                masks.caseless = masks.whole(letters);
+            }
             if style == Style::DeepSeek {
                 // Its range of Han ends among the characters that start with E9 BE.
-                letters &= !bytes.simd_eq(0xe9).to_bitmask() | among!(bytes, 0x80, 0xbd) >> 1;
-                masks.han = masks.whole(letters & among!(bytes, 0xe3, 0xe9));
+                letters &= !opaque(bytes.simd_eq(0xe9).to_bitmask())
+                    | opaque(among!(bytes, 0x80, 0xbd)) >> 1;
+                masks.han = masks.whole(letters & opaque(among!(bytes, 0xe3, 0xe9)));
             }
             masks.letter |= masks.whole(letters);
             leads &= !(letters | others);
@@ -221,29 +235,34 @@ impl Masks {
         padded: &[u8],
         mut leads: u64,
     ) {
-        let (mut letter, mut upper, mut han) = (0, 0, 0);
+        let (mut letter, mut upper, mut han, mut caseless) = (0, 0, 0, 0);
         let letters = if style == Style::DeepSeek { UPPER | LOWER } else { LETTER };
         while leads != 0 {
             let at = leads.trailing_zeros() as usize;
             leads &= leads - 1;
             let class = classes.of(decode(padded[at..at + 4].try_into().expect("four bytes")));
-            // The rules below count digits and white space in bytes, and give a letter one case.
+            // The rules below count digits and white space in bytes, and leave o200k's marks out.
             if class & (SPACE | DIGIT) != 0
                 || style == Style::DeepSeek
                     && class & LETTER == 0
                     && (class & HAN != 0 || class & (letters | SYMBOL) == 0)
-                || style == Style::O200k && class & (UPPER | LOWER) == UPPER | LOWER
+                || style == Style::O200k && class & (LETTER | LOWER) == LOWER
             {
                 self.len = at;
                 break;
             }
             letter |= u64::from(class & letters != 0) << at;
             han |= u64::from(class & HAN != 0) << at;
-            upper |= u64::from(class & UPPER != 0) << at;
+            upper |= u64::from(class & (UPPER | LOWER) == UPPER) << at;
+            caseless |= u64::from(class & (UPPER | LOWER) == UPPER | LOWER) << at;
         }
         self.letter |= self.whole(letter);
         self.upper |= self.whole(upper);
         self.han |= self.whole(han);
+        if style == Style::O200k {
+            self.caseless |= self.whole(caseless);
+            self.len = self.len.min((self.upper & self.caseless << 1).trailing_zeros() as usize);
+        }
     }
 
     /// How many bytes are unaffected by what follows the block: a run of white space is divided
