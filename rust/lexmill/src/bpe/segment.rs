@@ -6,7 +6,7 @@ use std::ops::Range;
 pub type Span = [i32; 2];
 
 /// Zero bytes kept after the text, so that vector loads may run past its end.
-const PADDING: &str = match std::str::from_utf8(&[0; 64]) {
+const PADDING: &str = match std::str::from_utf8(&[0; 72]) {
     Ok(zeros) => zeros,
     Err(_) => unreachable!(),
 };

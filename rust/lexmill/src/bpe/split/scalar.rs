@@ -6,8 +6,8 @@ use super::classes::{Classes, DIGIT, HAN, LETTER, LOWER, NUMBER, SPACE, SYMBOL, 
 use super::family::{Family, Style};
 
 /// The end of the piece that starts at `start`.
-pub fn piece_end(family: &Family, classes: &Classes, text: &str, start: usize) -> usize {
-    let cursor = Cursor { family, classes, text };
+pub fn piece_end(family: Family, classes: &Classes, text: &str, start: usize) -> usize {
+    let cursor = Cursor { family: &family, classes, text };
     let word = match family.style {
         Style::Gpt2 => return cursor.gpt2(start),
         Style::DeepSeek => return cursor.deepseek(start),

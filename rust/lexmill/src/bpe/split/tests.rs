@@ -32,7 +32,7 @@ static SEQUENCES: LazyLock<[(Family, Vec<Splitter>); 4]> = LazyLock::new(|| {
 
 fn vector_ends(level: Level, family: &Family, text: &str) -> Vec<usize> {
     // What lies past the end of the range must not matter.
-    let padded = format!("{text}{}", "s\n '".repeat(16));
+    let padded = format!("{text}{}", "s\n '".repeat(17));
     let mut ends: Vec<usize> = Vec::new();
     while ends.last().unwrap_or(&0) < &text.len() {
         let mut bounds = Bounds::default();
@@ -119,7 +119,7 @@ proptest! {
     #[test]
     fn every_scanner_splits_as_its_regex_does(text in awkward_text()) {
         for (known, regexes) in KNOWN.iter().zip(&*REGEXES) {
-            let next = |&at: &usize| (at < text.len()).then(|| scalar::piece_end(&known.family, Classes::get(), &text, at));
+            let next = |&at: &usize| (at < text.len()).then(|| scalar::piece_end(known.family, Classes::get(), &text, at));
             let ends: Vec<usize> = std::iter::successors(Some(0), next).skip(1).collect();
             for regex in regexes {
                 let expected: Vec<usize> = regex.find_iter(text.as_str()).map(|found| found.unwrap().end()).collect();

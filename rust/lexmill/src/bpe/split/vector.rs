@@ -42,15 +42,28 @@ pub(super) const OTHER_TRIPLES: [[(u8, u8); 3]; 6] = [
 ];
 
 /// Adds piece ends to `bounds`, from its last one on, until it is full or reaches `end`.
-/// `padded` must go on for a block past `end`.
+/// `padded` must go on for a block and a byte past `end`.
 #[simd]
 pub fn scan<S: Simd>(simd: S, family: &Family, padded: &str, end: usize, bounds: &mut Bounds) {
+    // Each style gets a loop of its own, without the masks that only others need.
+    macro_rules! by_style {
+        ($($style:ident)*) => {
+            match family.style {
+                $(Style::$style => scan_as(simd, &Family { style: Style::$style, ..*family }, padded, end, bounds),)*
+            }
+        };
+    }
+    by_style!(Gpt2 Cl100k O200k DeepSeek Clip Words)
+}
+
+#[inline(always)]
+fn scan_as<S: Simd>(simd: S, family: &Family, padded: &str, end: usize, bounds: &mut Bounds) {
     let classes = Classes::get();
     let mut at = bounds.end();
     while at < end && !bounds.is_full() {
         // Masks that are built a byte at a time cost more than they save.
         if simd.level().is_fallback() {
-            at = scalar::piece_end(family, classes, &padded[..end], at);
+            at = scalar::piece_end(*family, classes, &padded[..end], at);
             bounds.push(at);
             continue;
         }
@@ -66,14 +79,14 @@ pub fn scan<S: Simd>(simd: S, family: &Family, padded: &str, end: usize, bounds:
         } else if starts != 0 {
             at += starts.ilog2() as usize;
         } else {
-            at = scalar::piece_end(family, classes, &padded[..end], at);
+            at = scalar::piece_end(*family, classes, &padded[..end], at);
             bounds.push(at);
         }
     }
 }
 
 #[inline(always)]
-fn push_positions<S: Simd>(simd: S, bits: u64, base: usize, bounds: &mut Bounds) {
+fn push_positions<S: Simd>(simd: S, starts: u64, base: usize, bounds: &mut Bounds) {
     /// For each byte, the positions of its bits.
     static POSITIONS: [[u32; 8]; 256] = {
         let (mut table, mut byte) = ([[0; 8]; 256], 1);
@@ -84,20 +97,20 @@ fn push_positions<S: Simd>(simd: S, bits: u64, base: usize, bounds: &mut Bounds)
         }
         table
     };
-    let count = bits.count_ones() as usize;
+    let count = starts.count_ones() as usize;
     let slots = bounds.grow::<BLOCK>(count);
     if !has_compress::<S>() {
         let mut base = u32x8::splat(simd, base as u32);
         for first in (0..BLOCK / 8).map(|byte| 8 * byte) {
-            let positions = POSITIONS[usize::from((bits >> first) as u8)];
-            let before = (bits & below(first)).count_ones() as usize;
+            let positions = POSITIONS[usize::from((starts >> first) as u8)];
+            let before = (starts & below(first)).count_ones() as usize;
             (u32x8::load_array(simd, positions) + base).store_slice(&mut slots[before..][..8]);
             base += 8;
         }
         return;
     }
     let positions =
-        u8x64::from_fn(simd, |lane| lane as u8).compress(mask8x64::from_bitmask(simd, bits));
+        u8x64::from_fn(simd, |lane| lane as u8).compress(mask8x64::from_bitmask(simd, starts));
     let (low, high) = positions.widen();
     let quarters: [u32x16<S>; 4] = [low.widen().0, low.widen().1, high.widen().0, high.widen().1];
     let slots = slots.as_chunks_mut::<16>().0;
@@ -108,10 +121,30 @@ fn push_positions<S: Simd>(simd: S, bits: u64, base: usize, bounds: &mut Bounds)
     }
 }
 
-/// For a mask that only some styles need. Left in sight, it is rebuilt by the compiler a byte at a time.
+/// Where one of the sequences of ranges starts. `shifted` has the bytes from each offset on.
 #[inline(always)]
-fn opaque(mask: u64) -> u64 {
-    std::hint::black_box(mask)
+fn starts_of<S: Simd, const LEN: usize, const COUNT: usize>(
+    simd: S,
+    shifted: [u8x64<S>; 3],
+    sequences: [[(u8, u8); LEN]; COUNT],
+) -> u64 {
+    let mut any = mask8x64::from_bitmask(simd, 0);
+    for ranges in sequences {
+        let mut all = mask8x64::from_bitmask(simd, u64::MAX);
+        for index in 0..LEN {
+            let (first, last) = ranges[index];
+            all &= (shifted[index] - first).simd_le(last - first);
+        }
+        any |= all;
+    }
+    bits(any)
+}
+
+/// Hidden from the compiler, which otherwise turns arithmetic on the bits back into vectors, and
+/// builds those a byte at a time.
+#[inline(always)]
+fn bits<S: Simd>(mask: mask8x64<S>) -> u64 {
+    std::hint::black_box(mask.to_bitmask())
 }
 
 /// The lowest `len` bits.
@@ -157,62 +190,59 @@ impl Masks {
         let bytes = u8x64::from_slice(simd, &padded[..BLOCK]);
         macro_rules! among {
             ($bytes:expr, $first:expr, $last:expr) => {
-                ($bytes - $first).simd_le($last - $first).to_bitmask()
+                bits(($bytes - $first).simd_le($last - $first))
             };
         }
-        let space = bytes.simd_eq(b' ').to_bitmask();
+        let space = bits(bytes.simd_eq(b' '));
         let mut masks = Self {
             len: len.min(BLOCK),
             letter: among!(bytes | 0x20, b'a', b'z'),
-            upper: among!(bytes, b'A', b'Z'),
+            upper: if style == Style::O200k { among!(bytes, b'A', b'Z') } else { 0 },
             number: among!(bytes, b'0', b'9'),
             white: among!(bytes, b'\t', b'\r') | space,
-            newline: (bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r')).to_bitmask(),
+            newline: if style == Style::Gpt2 {
+                0
+            } else {
+                bits(bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r'))
+            },
             space,
-            apostrophe: bytes.simd_eq(b'\'').to_bitmask(),
-            slash: if style == Style::O200k { opaque(bytes.simd_eq(b'/').to_bitmask()) } else { 0 },
+            apostrophe: bits(bytes.simd_eq(b'\'')),
+            slash: if style == Style::O200k { bits(bytes.simd_eq(b'/')) } else { 0 },
             continuation: among!(bytes, 0x80, 0xbf),
             han: 0,
             caseless: 0,
-            ascii: !bytes.simd_ge(0x80).to_bitmask(),
+            ascii: !bits(bytes.simd_ge(0x80)),
         };
         if style == Style::DeepSeek {
-            let controls = masks.ascii & !(opaque(among!(bytes, b'!', b'~')) | masks.white);
+            let controls = masks.ascii & !(among!(bytes, b'!', b'~') | masks.white);
             masks.len = masks.len.min(controls.trailing_zeros() as usize);
         }
         let mut leads = !(masks.ascii | masks.continuation) & below(masks.len);
         if leads != 0 {
-            let (mut letters, mut others) = (0, 0);
-            for (first, last) in LETTER_LEADS {
-                letters |= among!(bytes, first, last);
+            let shifted = [
+                bytes,
+                u8x64::from_slice(simd, &padded[1..][..BLOCK]),
+                u8x64::from_slice(simd, &padded[2..][..BLOCK]),
+            ];
+            let mut letters = starts_of(simd, shifted, LETTER_LEADS.map(|range| [range]));
+            let mut others = 0;
+            if bits(bytes.simd_ge(0xe0)) & leads != leads {
+                letters |= starts_of(simd, shifted, LETTER_PAIRS);
             }
-            macro_rules! add {
-                ($sequences:expr, $found:ident) => {
-                    for ranges in $sequences {
-                        let mut all = u64::MAX;
-                        for (index, (first, last)) in ranges.into_iter().enumerate() {
-                            all &= among!(bytes, first, last) >> index;
-                        }
-                        $found |= all;
-                    }
-                };
-            }
-            add!(LETTER_PAIRS, letters);
             if bytes.simd_ge(0xe2).any_true() {
-                add!(LETTER_TRIPLES, letters);
-                add!(OTHER_TRIPLES, others);
+                letters |= starts_of(simd, shifted, LETTER_TRIPLES);
+                others = starts_of(simd, shifted, OTHER_TRIPLES);
             }
             letters &= leads;
             if style == Style::O200k {
                 // It needs to know their case too, and those of three bytes have none.
-                letters &= opaque(bytes.simd_ge(0xe0).to_bitmask());
+                letters &= bits(bytes.simd_ge(0xe0));
                 masks.caseless = masks.whole(letters);
             }
             if style == Style::DeepSeek {
                 // Its range of Han ends among the characters that start with E9 BE.
-                letters &= !opaque(bytes.simd_eq(0xe9).to_bitmask())
-                    | opaque(among!(bytes, 0x80, 0xbd)) >> 1;
-                masks.han = masks.whole(letters & opaque(among!(bytes, 0xe3, 0xe9)));
+                letters &= !bits(bytes.simd_eq(0xe9)) | among!(bytes, 0x80, 0xbd) >> 1;
+                masks.han = masks.whole(letters & among!(bytes, 0xe3, 0xe9));
             }
             masks.letter |= masks.whole(letters);
             leads &= !(letters | others);
