@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use regex_automata::util::pool::Pool;
 use regex_automata::util::syntax;
-use regex_automata::{Anchored, Input, PatternID, meta};
+use regex_automata::{Anchored, Input, Match, PatternID, meta};
 use regex_syntax::ast::{self, Ast};
 use serde::Deserialize;
 
@@ -22,8 +23,7 @@ const SPACE_BEFORE_SPACE: &str = r"|\s+(?!\S)";
 
 pub enum Pattern {
     Literal(Box<memchr::memmem::Finder<'static>>),
-    /// Alternatives in order of preference. The one named has matched a character too many.
-    Automaton(meta::Regex, Option<PatternID>),
+    Automaton(Box<Automaton>),
     Backtracking(Box<fancy_regex::Regex>),
 }
 
@@ -60,19 +60,21 @@ impl Pattern {
         }
         let syntax = syntax::Config::new().multi_line(true);
         let regex = meta::Regex::builder().syntax(syntax).build_many(&alternatives).ok()?;
-        Some(Self::Automaton(regex, overshoots))
+        let copy = regex.clone();
+        let caches: Caches = Pool::new(Box::new(move || copy.create_cache()));
+        Some(Self::Automaton(Box::new(Automaton { regex, overshoots, caches })))
     }
 
     /// Whether a match is sure to start at every character.
     pub fn leaves_no_gaps(&self) -> bool {
-        let Self::Automaton(regex, _) = self else { return false };
+        let Self::Automaton(automaton) = self else { return false };
         // Text on both sides keeps anchors from matching, and the range keeps it out of the match.
         let mut text = String::new();
         (char::MIN..=char::MAX).all(|char| {
             text.clear();
             text.extend(['a', char, 'a']);
             let input = Input::new(&text).range(1..text.len() - 1).anchored(Anchored::Yes);
-            regex.search(&input).is_some_and(|hit| !hit.is_empty())
+            automaton.regex.search(&input).is_some_and(|hit| !hit.is_empty())
         })
     }
 
@@ -96,9 +98,9 @@ impl Pattern {
                 })?;
                 found(hit.range())
             }),
-            Self::Automaton(regex, overshoots) => {
-                let (mut at, mut last_end) = (0, None);
-                while let Some(range) = next_match(regex, *overshoots, text, at) {
+            Self::Automaton(automaton) => {
+                let (mut at, mut last_end, mut cache) = (0, None, automaton.caches.get());
+                while let Some(range) = automaton.next_match(&mut cache, text, at) {
                     at = range.end + usize::from(range.is_empty());
                     if last_end.replace(range.end) != Some(range.end) {
                         found(range)?;
@@ -110,19 +112,32 @@ impl Pattern {
     }
 }
 
-fn next_match(
-    regex: &meta::Regex,
+type Caches = Pool<meta::Cache, Box<dyn Fn() -> meta::Cache + Send + Sync>>;
+
+pub struct Automaton {
+    /// Alternatives in order of preference.
+    regex: meta::Regex,
+    /// The alternative that has matched a character too many.
     overshoots: Option<PatternID>,
-    text: &str,
-    at: usize,
-) -> Option<Range<usize>> {
-    let input = (at <= text.len()).then(|| Input::new(text).range(at..))?;
-    // Split patterns mostly match at once, and an anchored search needs no backward pass.
-    let hit =
-        regex.search(&input.clone().anchored(Anchored::Yes)).or_else(|| regex.search(&input))?;
-    let excess =
-        text[..hit.end()].chars().next_back().filter(|_| Some(hit.pattern()) == overshoots);
-    Some(hit.start()..hit.end() - excess.map_or(0, char::len_utf8))
+    /// One is taken for each text. The regex would take one of its own for each match.
+    caches: Caches,
+}
+
+impl Automaton {
+    #[inline]
+    fn next_match(&self, cache: &mut meta::Cache, text: &str, at: usize) -> Option<Range<usize>> {
+        let from = |start: usize| (start <= text.len()).then(|| Input::new(text).range(start..));
+        // Split patterns mostly match at once or after a space, and an anchored search needs no
+        // backward pass.
+        let mut anchored = |start: usize| {
+            let hit = self.regex.search_half_with(cache, &from(start)?.anchored(Anchored::Yes))?;
+            Some(Match::new(hit.pattern(), start..hit.offset()))
+        };
+        let hit = anchored(at).or_else(|| anchored(at + 1));
+        let hit = hit.or_else(|| self.regex.search_with(cache, &from(at)?))?;
+        let is_over = Some(hit.pattern()) == self.overshoots;
+        Some(hit.start()..if is_over { text.floor_char_boundary(hit.end() - 1) } else { hit.end() })
+    }
 }
 
 /// Fails on what regex-automata would accept with another meaning: `a++` is possessive in
