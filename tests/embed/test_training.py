@@ -157,7 +157,7 @@ def test_unseen_words_from_ngrams_and_from_tokens(tok, tmp_path):
     for model in (FastText(), Word2Vec(tokenizer=tok)):
         model.fit(TOPICS).wv.save(tmp_path / "wv")
         loaded = KeyedVectors.load(tmp_path / "wv")
-        assert not loaded.has_index_for("horse77")
+        assert ("horse77" in loaded, loaded.has_index_for("horse77")) == (True, False)
         assert (loaded["horse77"] == model.wv["horse77"]).all()
         assert loaded.similarity("horse77", "horse1") > loaded.similarity("horse77", "metal1")
 

@@ -32,6 +32,10 @@ class Ngrams:
         self.used = used  # sorted; None if every bucket has a row
         self.rows = rows
 
+    def covers(self, word: str) -> bool:
+        """Whether the word has an n-gram."""
+        return len(_native.Keys([word]).ngram_buckets(*self.shape)[0]) > 0
+
     def compose(self, words: _native.Keys, job: Job) -> tuple[Floats, Integers]:
         """Each word's vector, and how many trained parts it is made of."""
         members = Ragged(*words.ngram_buckets(*self.shape))

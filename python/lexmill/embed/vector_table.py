@@ -99,7 +99,11 @@ class VectorTable:
 
     def __contains__(self, key: object) -> bool:
         """Whether there is a vector for `key`, be it stored or composed from subwords."""
-        return self.has_index_for(key) or self._composed(key) is not None
+        if self._keys.find(key) is not None:
+            return True
+        if isinstance(self._subwords, Ngrams) and isinstance(key, str):
+            return self._subwords.covers(key)
+        return self._composed(key) is not None
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Floats:
         """The vector of one key, or a matrix for several."""
