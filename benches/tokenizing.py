@@ -16,6 +16,15 @@ from harness import CORPORA, DATA, SCRATCH, THREADS, Case, Trial, texts, unjudge
 CORPUS_NAMES = ["prose", "code", "europe", "cjk", "short"]
 ENCODERS = ["lexmill", "tokenizers 1", "gigatoken", "fastokens", "snaptokens"]
 JOINED, RANKS = SCRATCH / "joined.txt", SCRATCH / "llama3.tiktoken"
+HUB_MODELS = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+SHARED_MODELS = ["Llama 2", "CLIP"]
+#: They are timed on Llama 3's vocabulary, which is of the same size as DeepSeek's.
+DEEPSEEK_PATTERNS = [
+    r"\p{N}{1,3}",
+    "[一-龥぀-ゟ゠-ヿ]+",
+    "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+"
+    "| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+]
 
 
 def model_path(model: str) -> Path:
@@ -25,19 +34,27 @@ def model_path(model: str) -> Path:
 def prepare() -> None:
     from lexmill import Tokenizer
 
-    if JOINED.exists():
+    def save(model: str, ranks: Path, *patterns: str) -> None:
+        file = json.loads(Tokenizer.from_tiktoken(ranks, patterns[0]).to_str())
+        first, last = file["pre_tokenizer"]["pretokenizers"]
+        # As publishers' files spell it, which is the form that peers recognise.
+        first |= {"behavior": "Isolated", "invert": False}
+        others = [first | {"pattern": {"Regex": own}} for own in patterns[1:]]
+        file["pre_tokenizer"]["pretokenizers"] = [first, *others, last]
+        model_path(model).write_text(json.dumps(file, ensure_ascii=False, indent=2), "utf-8")
+
+    if JOINED.exists() and model_path("DeepSeek").exists():
         return
-    Tokenizer.from_pretrained("openai-community/gpt2").save(model_path("GPT-2"))
-    files = importlib.metadata.distribution("llama-models")
-    RANKS.write_bytes(
-        Path(str(files.locate_file("llama_models/llama3/tokenizer.model"))).read_bytes()
-    )
-    llama3 = json.loads(Tokenizer.from_tiktoken(RANKS, "cl100k").to_str())
-    # As Meta's own tokenizer.json spells it, which is the form that peers recognise.
-    llama3["pre_tokenizer"]["pretokenizers"][0] |= {"behavior": "Isolated", "invert": False}
-    model_path("Llama 3").write_text(json.dumps(llama3, ensure_ascii=False, indent=2), "utf-8")
-    if (llama2 := DATA / "tokenizers" / "llama2.json.gz").exists():
-        model_path("Llama 2").write_bytes(gzip.decompress(llama2.read_bytes()))
+    for model, name in HUB_MODELS.items():
+        Tokenizer.from_pretrained(name).save(model_path(model))
+    for model in SHARED_MODELS * (DATA / "tokenizers").exists():
+        packed = DATA / "tokenizers" / f"{model_path(model).name}.gz"
+        model_path(model).write_bytes(gzip.decompress(packed.read_bytes()))
+    llamas = Path(str(importlib.metadata.distribution("llama-models").locate_file("llama_models")))
+    RANKS.write_bytes((llamas / "llama3" / "tokenizer.model").read_bytes())
+    save("Llama 3", RANKS, "cl100k")
+    save("Llama 4", llamas / "llama4" / "tokenizer.model", "o200k")
+    save("DeepSeek", RANKS, *DEEPSEEK_PATTERNS)
     with JOINED.open("w", encoding="utf-8", newline="") as joined:
         for corpus in CORPUS_NAMES:
             joined.writelines(f"{text}\n" for text in texts(corpus))
@@ -179,7 +196,7 @@ def complete(library: str, feature: str) -> Trial:
 
 
 def case(
-    name: str, target: float, libraries: list[str], trial: Callable[..., Trial], *args: Any
+    name: str, target: float | None, libraries: list[str], trial: Callable[..., Trial], *args: Any
 ) -> Case:
     return Case(name, {own: functools.partial(trial, own, *args) for own in libraries}, target)
 
@@ -191,6 +208,9 @@ def cases() -> Iterator[Case]:
         libraries = ENCODERS + ["tiktoken"] * (model == "Llama 3")
         for corpus in CORPUS_NAMES:
             yield case(f"encode_batch, {model}, {corpus}", 2, libraries, batch, model, corpus)
+    for model in ["Llama 4", "DeepSeek", "SmolLM2", *["CLIP"] * (DATA / "tokenizers").exists()]:
+        for corpus in ("prose", "cjk"):
+            yield case(f"encode_batch, {model}, {corpus}", None, ENCODERS, batch, model, corpus)
     for corpus in CORPUS_NAMES[:3]:
         yield case(
             f"the same text again, GPT-2, {corpus}", 1, ENCODERS, batch, "GPT-2", corpus, True
