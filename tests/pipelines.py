@@ -103,6 +103,10 @@ SHAPES = {
     "look-behind": lambda: _bytes(_split(r"(?<=a)b+|\w+(?=\.)|\s")),
     "classes": lambda: _bytes(_split(r"[[:upper:]][[:alpha:]]*|\w+|[^\w\s]+")),
     "whitespace": lambda: _bytes(pre.Sequence([pre.Whitespace(), BARE_BYTES])),
+    "words": lambda: _bytes(
+        pre.Sequence([pre.WhitespaceSplit(), BARE_BYTES]),
+        normalizer=norm.Sequence([norm.NFD(), norm.StripAccents()]),
+    ),
     "flags": lambda: _bytes(
         normalizer=norm.Sequence([norm.NFKC(), norm.Lowercase()]), added=_FLAGGED
     ),

@@ -56,6 +56,16 @@ def test_every_code_point(name):
     assert_same(name, ["".join(f"a{c}1{c}.{c} {c}A" for c in block) for block in blocks], False)
 
 
+@pytest.mark.parametrize("name", ["qwen", "flags", "metaspace", "words", "clip", "deepseek"])
+def test_characters_that_combine_among_those_that_do_not(name):
+    rng = random.Random(0)
+    parts = [
+        *"aE é中かア・İΣ가ᄀ\u1161\u11a8\u0301\u0323\u0344\u0f73\u3099\u09c7\u09be\u212bﬁ㈱\xa0\n!"
+    ]
+    parts += ["x" * 40, "文" * 20, "<|EndOfText|>", "'s"]
+    assert_same(name, ["".join(rng.choices(parts, k=rng.randrange(12))) for _ in range(3000)])
+
+
 def test_digits_are_the_references_in_every_script():
     """A letter merges with any first byte, so the ids show each cut after it."""
     alphabet = sorted(pipelines.BARE_BYTES.alphabet())
