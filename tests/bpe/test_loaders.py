@@ -291,7 +291,7 @@ def test_the_texts_of_a_pair_get_their_own_dropout(tok):
     assert (batch["attention_mask"].sum(axis=1) != 2 * seconds).sum() > 25
 
 
-@pytest.mark.parametrize("name", ["gpt2", "prefix space", "real mistral", "clip"])
+@pytest.mark.parametrize("name", ["gpt2", "prefix space", "real llama2", "real mistral", "clip"])
 @pytest.mark.parametrize("token", ["New York", "v1.0", "foo"])
 def test_added_tokens_bar_only_the_cuts_that_they_touch(name, token):
     own, reference = (type(each).from_str(each.to_str()) for each in pipelines.both(name))

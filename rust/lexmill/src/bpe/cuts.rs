@@ -28,6 +28,8 @@ pub struct Cuts {
     barred: Vec<char>,
     /// With no splitter, the merges themselves must not cross.
     joins: Option<Joins>,
+    /// What the merges see in place of a space.
+    space: Option<char>,
 }
 
 impl Cuts {
@@ -35,15 +37,11 @@ impl Cuts {
     pub fn new(spec: &Spec, pipeline: &Pipeline, joins: Option<&Joins>) -> Result<Self> {
         let (normalizers, steps) = (spec.normalizers()?, spec.pre_tokenizers()?);
         let mut cuts = Self { followers: FOLLOWERS.into(), ..Self::default() };
-        let keeps_text = |step: &NormalizerSpec| match step {
-            NormalizerSpec::Replace { pattern: PatternSpec::String(text), content } => {
-                text == " "
-                    && pipeline.spelling != Spelling::Chars { space: ' ' }
-                    && content.chars().count() == 1
-                    && !pipeline.has_splitter()
-            }
-            other => matches!(other, NormalizerSpec::Prepend { .. }),
+        let keeps_text = |step: &NormalizerSpec| {
+            matches!(step, NormalizerSpec::Prepend { .. })
+                || step.space_mark().is_some() && !pipeline.has_splitter()
         };
+        cuts.space = normalizers.iter().find_map(NormalizerSpec::space_mark);
         cuts.stable_letters_only = !normalizers.iter().all(keeps_text);
         if !pipeline.has_splitter() {
             cuts.joins = joins
@@ -55,13 +53,15 @@ impl Cuts {
         } else if !(normalizers.iter().all(is_local) && ends_words(&steps)) {
             cuts.followers.clear();
         }
+        let space = cuts.space;
         for token in pipeline.raw_tokens.tokens.iter().chain(&pipeline.normalized_tokens.tokens) {
             let content = &token.content;
             if token.single_word && !content.starts_with(char::is_alphanumeric) {
                 cuts.followers.clear();
             }
-            let may_follow =
-                |char: char| FOLLOWERS.contains(&char) || char.is_whitespace() || char == '▁';
+            let may_follow = |char: char| {
+                FOLLOWERS.contains(&char) || char.is_whitespace() || char == space.unwrap_or('▁')
+            };
             let inner =
                 content.chars().zip(content.chars().skip(1)).filter(|two| may_follow(two.1));
             let last =
@@ -80,7 +80,12 @@ impl Cuts {
             true => matches!(before, '\u{4e00}'..='\u{9fff}'),
             false => Classes::get().of(before.into()) & LETTER != 0,
         };
-        let can_join = |joins: &Joins| joins.test()(text.as_bytes(), at);
+        let can_join = |joins: &Joins| match self.space.filter(|_| text[at..].starts_with(' ')) {
+            Some(mark) => {
+                joins.test()(String::from_iter([before, mark]).as_bytes(), before.len_utf8())
+            }
+            None => joins.test()(text.as_bytes(), at),
+        };
         (before.is_ascii_alphanumeric() || is_letter())
             && self.barred.binary_search(&before.to_ascii_lowercase()).is_err()
             && !self.joins.as_ref().is_some_and(can_join)

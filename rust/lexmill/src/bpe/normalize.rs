@@ -51,6 +51,14 @@ impl NormalizerSpec {
         }
     }
 
+    /// The one character that this step writes for each space, if that is what it does.
+    pub fn space_mark(&self) -> Option<char> {
+        let Self::Replace { pattern: PatternSpec::String(text), content } = self else {
+            return None;
+        };
+        content.parse().ok().filter(|&mark| text == " " && mark != ' ')
+    }
+
     pub fn collapses_white_space(&self) -> bool {
         matches!(self, Self::Replace { pattern: PatternSpec::Regex(regex), content } if regex == r"\s+" && content == " ")
     }

@@ -313,8 +313,7 @@ fn fold_space_replacement(
     steps: &mut Vec<PreTokenizerSpec>,
 ) -> Option<char> {
     let space = PatternSpec::String(" ".into());
-    let NormalizerSpec::Replace { pattern, content } = normalizers.last()? else { return None };
-    let mark = content.parse().ok().filter(|&mark| *pattern == space && mark != ' ')?;
+    let mark = normalizers.last()?.space_mark()?;
     // Gemma splits on the spaces that it has just replaced, which does nothing.
     let is_idle = |step: &PreTokenizerSpec| matches!(step, PreTokenizerSpec::Split { pattern, invert: false, .. } if *pattern == space);
     steps.iter().all(is_idle).then_some(())?;
