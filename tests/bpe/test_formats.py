@@ -67,7 +67,7 @@ def assert_like_tiktoken(path, pattern, special_tokens):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]", r"\w+", r"^\s+|\d{2}+|\w+$|\S"]
+    "pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]", r"^\s+|\d{2}+|\w+$|\S|\s"]
 )
 def test_export_to_tiktoken(pattern, tmp_path):
     own = Tokenizer.train(
@@ -78,7 +78,16 @@ def test_export_to_tiktoken(pattern, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"\p{N}{1,2}+|(?:\pL|[_(]){1,3}+|\PN", r"^\w+|\w+$|[^$]", r"(?m)^\w+|\w+$|\W"]
+    "pattern",
+    [
+        r"\p{N}{1,2}+|(?:\pL|[_(]){1,3}+|\PN",
+        r"^\w+|\w+$|[^$]",
+        r"(?m)^\w+|\w+$|\W",
+        r"(?im)^\w+|\S",
+        r"(?m:^\w+)|\w+$|\S",
+        r"[^]$ ]+|[]$]+| {1,2}+",
+        r"(?x) \x65{1,2}+ | \d {1,3}+ | .",
+    ],
 )
 def test_a_rank_files_pattern_means_what_it_does_in_tiktoken(pattern, tmp_path):
     own = Tokenizer.train(samples.texts(), vocab_size=1500, special_tokens=[samples.END])
@@ -95,6 +104,12 @@ def test_a_patterns_name_is_never_taken_for_a_regex(tok, tmp_path):
         Tokenizer.from_tiktoken(ranks, "gpt4")
     with pytest.raises(ValueError, match="no pattern is named"):
         Tokenizer.train(["text"], pattern="gpt4")
+
+
+@pytest.mark.parametrize("pattern", [r"\w+", r"\w*|\W", r"(a)\1|\s"])
+def test_tiktoken_would_drop_what_a_pattern_leaves(pattern, tmp_path):
+    with pytest.raises(ValueError, match="matches every character"):
+        Tokenizer.train(["some text"], pattern=pattern).save_tiktoken(tmp_path / "ranks")
 
 
 def test_a_rank_file_cannot_hold_plain_added_tokens(tok, tmp_path):

@@ -10,9 +10,43 @@ pub enum Dialect {
     Rust,
 }
 
-/// Rewrites `\w`, `\b`, POSIX classes, anchors and `{m,n}+` so that every engine reads them as
-/// `dialect` does.
-pub fn portable(pattern: &str, dialect: Dialect) -> Result<String> {
+/// The escapes, counts, flags and single characters of a pattern, each with the brackets around it.
+fn items(mut rest: &str) -> impl Iterator<Item = (&str, usize)> {
+    let mut depth = 0usize;
+    std::iter::from_fn(move || {
+        let through = |end: &str| rest.find(end).map(|at| at + end.len());
+        let after = |skip: usize, is_inner: fn(char) -> bool| {
+            rest.len() - rest[skip..].trim_start_matches(is_inner).len()
+        };
+        let len = match (rest.as_bytes(), depth) {
+            ([], _) => return None,
+            ([b'\\', b'p' | b'P' | b'x' | b'u', b'{', ..], _) => through("}"),
+            ([b'\\', b'p' | b'P', ..], _) => Some(3),
+            ([b'\\', b'x', ..], _) => Some(after(2, |char| char.is_ascii_hexdigit()).min(4)),
+            ([b'\\', b'u', ..], _) => Some(6),
+            ([b'\\', ..], _) => Some(2),
+            ([b'[', b':', ..], 1..) => through(":]"),
+            // A bracket that comes first in a class stands for itself.
+            ([b'[', b']', ..] | [b'[', b'^', b']', ..], _) => through("]"),
+            ([b'{', b'0'..=b'9' | b',', ..], 0) => through("}"),
+            ([b'(', b'?', ..], 0) => {
+                let end = after(2, |char| char.is_ascii_lowercase() || char == '-');
+                rest[end..].starts_with([':', ')']).then_some(end + 1)
+            }
+            _ => None,
+        };
+        let (item, outer) = (&rest[..rest.ceil_char_boundary(len.unwrap_or(1))], depth);
+        let opens = matches!(item, "[" | "[]" | "[^]");
+        (rest, depth) = (
+            &rest[item.len()..],
+            (depth + usize::from(opens)).saturating_sub(usize::from(item == "]")),
+        );
+        Some((item, outer))
+    })
+}
+
+/// Rewrites `\w`, `\b` and POSIX classes so that every engine reads them as `dialect` does.
+pub fn spell_out_classes(pattern: &str, dialect: Dialect) -> Result<String> {
     const WORD: &str = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}";
     const POSIX: [(&str, &str); 7] = [
         ("alpha", r"\p{Alphabetic}"),
@@ -23,75 +57,67 @@ pub fn portable(pattern: &str, dialect: Dialect) -> Result<String> {
         ("space", r"\s"),
         ("word", WORD),
     ];
-    let (mut out, mut depth, mut chars) = (String::new(), 0usize, pattern.chars());
-    // Where in `out` the last thing that could be repeated starts, and each open group.
-    let (mut atom, mut groups) = (0, Vec::new());
-    let is_rust = dialect == Dialect::Rust;
-    while let Some(char) = chars.next() {
-        if depth == 0 && char != '{' {
-            groups.extend((char == '(').then_some(out.len()));
-            atom = groups.pop_if(|_| char == ')').unwrap_or(out.len());
-        }
-        let braced = chars.as_str().split_once('}');
+    let mut out = String::new();
+    for (item, depth) in items(pattern) {
         let extras = match (dialect, depth) {
             (Dialect::Rust, _) => r"\x{200C}\x{200D}",
             // Outside brackets, Oniguruma asks its Latin-1 table first.
             (Dialect::Oniguruma, 0) => "²³¹¼½¾",
             (Dialect::Oniguruma, _) => "",
         };
-        let word = || [WORD, extras].concat();
-        let posix = chars.as_str().strip_prefix(':').and_then(|rest| rest.split_once(":]"));
-        match (char, posix) {
-            ('\\', _) => match chars.next() {
-                Some('w') => out += &format!("[{}]", word()),
-                Some('W') => out += &format!("[^{}]", word()),
-                Some('b') if depth == 0 => {
-                    out += &"(?:(?<=[w])(?![w])|(?<![w])(?=[w]))".replace('w', &word())
-                }
-                Some('B') if depth == 0 => {
-                    out += &"(?:(?<=[w])(?=[w])|(?<![w])(?![w]))".replace('w', &word())
-                }
-                Some(kind @ ('p' | 'P')) if is_rust && !chars.as_str().starts_with('{') => {
-                    out.extend(['\\', kind, '{'].into_iter().chain(chars.next()).chain(['}']));
-                }
-                Some('p' | 'P' | 'x' | 'u')
-                    if chars.as_str().starts_with('{')
-                        && let Some((name, rest)) = braced =>
-                {
-                    out += &format!("\\{name}}}");
-                    chars = rest.chars();
-                }
-                escaped => out.extend([char].into_iter().chain(escaped)),
-            },
-            ('[', Some((name, rest))) if depth > 0 => {
+        let with_word = |template: &str| template.replace('w', &[WORD, extras].concat());
+        match (item, depth) {
+            (r"\w", _) => out += &with_word("[w]"),
+            (r"\W", _) => out += &with_word("[^w]"),
+            (r"\b", 0) => out += &with_word("(?:(?<=[w])(?![w])|(?<![w])(?=[w]))"),
+            (r"\B", 0) => out += &with_word("(?:(?<=[w])(?=[w])|(?<![w])(?![w]))"),
+            _ if let Some(name) = item.strip_circumfix("[:", ":]") => {
                 let class =
                     POSIX.iter().find(|class| class.0 == name && dialect == Dialect::Oniguruma);
                 out += class.ok_or_else(|| invalid!("the class [:{name}:] is not supported"))?.1;
-                chars = rest.chars();
             }
-            ('^' | '$', _) if depth == 0 => {
-                out += match (is_rust && !pattern.contains("(?m"), char) {
-                    (true, '^') => r"\A",
-                    (true, _) => r"\z",
-                    (false, '^') => "(?m:^)",
-                    (false, _) => "(?m:$)",
-                }
-            }
-            // Possessive in Rust, and a repeat of the repeat in Oniguruma.
-            ('{', _)
-                if depth == 0
-                    && let Some((counts, rest)) = braced
-                    && rest.starts_with('+') =>
-            {
-                out.insert_str(atom, if is_rust { "(?>" } else { "(?:" });
-                out += &format!("{{{counts}}})");
-                chars = rest[usize::from(is_rust)..].chars();
-            }
-            _ => {
-                depth = (depth + usize::from(char == '[')).saturating_sub(usize::from(char == ']'));
-                out.push(char);
-            }
+            _ => out += item,
         }
     }
     Ok(out)
+}
+
+/// Rewrites classes, anchors and `{m,n}+` so that the other dialect reads them as `dialect` does.
+pub fn translate(pattern: &str, dialect: Dialect) -> Result<String> {
+    let (is_rust, mut out, mut items) =
+        (dialect == Dialect::Rust, String::new(), items(pattern).peekable());
+    // Where in `out` the last thing that could be repeated starts, and whether `^` is at each line.
+    let (mut atom, mut by_line) = (0, !is_rust);
+    // A group keeps both as they were when it began.
+    let (mut groups, mut is_verbose) = (Vec::new(), false);
+    while let Some((item, depth)) = items.next() {
+        let is_flags = item.starts_with("(?");
+        is_verbose |= is_flags && item.contains('x');
+        match item {
+            _ if depth > 0 || item.starts_with('{') || is_verbose && item.trim().is_empty() => {}
+            ")" => (atom, by_line) = groups.pop().unwrap_or((atom, by_line)),
+            _ if item == "(" || is_flags && item.ends_with(':') => {
+                groups.push((out.len(), by_line))
+            }
+            _ => atom = out.len(),
+        }
+        if let Some(at) = item.find('m').filter(|_| is_flags && is_rust) {
+            by_line = !item[..at].contains('-');
+        }
+        match (item, depth, by_line) {
+            ("^" | "$", 0, true) => out += &format!("(?m:{item})"),
+            ("^", 0, false) => out += r"\A",
+            ("$", 0, false) => out += r"\z",
+            _ if is_rust && let [b'\\', b'p' | b'P', class] = item.as_bytes() => {
+                out += &format!("{}{{{}}}", &item[..2], char::from(*class))
+            }
+            // Possessive in Rust, and a repeat of the repeat in Oniguruma.
+            (_, 0, _) if item.starts_with('{') && items.next_if_eq(&("+", 0)).is_some() => {
+                out.insert_str(atom, if is_rust { "(?>" } else { "(?:" });
+                out.extend([item, if is_rust { ")" } else { ")+" }]);
+            }
+            _ => out += item,
+        }
+    }
+    spell_out_classes(&out, dialect)
 }

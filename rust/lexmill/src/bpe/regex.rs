@@ -8,7 +8,7 @@ use regex_automata::{Anchored, Input, Match, PatternID, meta};
 use regex_syntax::ast::{self, Ast};
 use serde::Deserialize;
 
-use super::dialect::{Dialect, portable};
+use super::dialect::{Dialect, spell_out_classes};
 use crate::runtime::{Result, ensure, invalid};
 
 /// A pattern as tokenizer.json gives it.
@@ -30,7 +30,7 @@ pub enum Pattern {
 impl Pattern {
     pub fn new(spec: &PatternSpec) -> Result<Self> {
         let pattern = match spec {
-            PatternSpec::Regex(pattern) => &portable(pattern, Dialect::Oniguruma)?,
+            PatternSpec::Regex(pattern) => &spell_out_classes(pattern, Dialect::Oniguruma)?,
             PatternSpec::String(text) => {
                 ensure!(!text.is_empty(), "an empty pattern is not supported");
                 return Ok(Self::Literal(Box::new(memchr::memmem::Finder::new(text).into_owned())));
@@ -65,17 +65,16 @@ impl Pattern {
         Some(Self::Automaton(Box::new(Automaton { regex, overshoots, caches })))
     }
 
-    /// Whether a match is sure to start at every character.
-    pub fn leaves_no_gaps(&self) -> bool {
-        let Self::Automaton(automaton) = self else { return false };
-        // Text on both sides keeps anchors from matching, and the range keeps it out of the match.
-        let mut text = String::new();
-        (char::MIN..=char::MAX).all(|char| {
-            text.clear();
-            text.extend(['a', char, 'a']);
-            let input = Input::new(&text).range(1..text.len() - 1).anchored(Anchored::Yes);
-            automaton.regex.search(&input).is_some_and(|hit| !hit.is_empty())
-        })
+    /// Whether its matches cover a text of characters of every kind, and none is empty.
+    pub fn leaves_no_gaps(&self) -> Result<bool> {
+        let chars = ('\0'..='\u{ffff}').chain(('\u{10000}'..).step_by(256).take(1024));
+        let text: String = chars.flat_map(|char| ['a', char, char, ' ', char]).collect();
+        let (mut end, mut is_tiled) = (0, true);
+        self.find_all(&text, |found| {
+            is_tiled &= std::mem::replace(&mut end, found.end) == found.start && !found.is_empty();
+            Ok(())
+        })?;
+        Ok(is_tiled && end == text.len())
     }
 
     /// Calls `found` with each match in turn.

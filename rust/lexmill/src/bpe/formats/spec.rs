@@ -94,9 +94,9 @@ impl Spec {
                 ByteLevel { add_prefix_space: false, use_regex: Some(false) },
             ] => match (behavior, invert) {
                 (Behavior::Isolated, _)
-                    if Family::of(regex).is_none() && !Pattern::new(spec)?.leaves_no_gaps() =>
+                    if Family::of(regex).is_none() && !Pattern::new(spec)?.leaves_no_gaps()? =>
                 {
-                    Some(format!(r"(?:{regex})|(?:(?!{regex})[\s\S])+"))
+                    None
                 }
                 (Behavior::Isolated, _) | (Behavior::Removed, true) => Some(regex.clone()),
                 _ => None,

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::Spec;
 use crate::bpe::added::AddedToken;
-use crate::bpe::dialect::{Dialect, portable};
+use crate::bpe::dialect::{Dialect, translate};
 use crate::bpe::model::Tables;
 use crate::bpe::model::alphabet::Spelling;
 use crate::bpe::split::family::portable_spelling;
@@ -23,7 +23,7 @@ impl Tokenizer {
     ) -> Result<Self> {
         let tokens =
             read_ranks(&read_to_string(path, None)?).map_err(|error| error.at(path.display()))?;
-        let mut spec = Spec::byte_level(&portable(portable_spelling(pattern)?, Dialect::Rust)?)?;
+        let mut spec = Spec::byte_level(&translate(portable_spelling(pattern)?, Dialect::Rust)?)?;
         (spec.model.ignore_merges, spec.specials_are_text) = (true, true);
         // tiktoken drops what its pattern does not match.
         if let Some(split) = spec.pre_tokenizer.pointer_mut("/pretokenizers/0") {
@@ -64,7 +64,7 @@ impl Tokenizer {
         let pattern = self.spec.sole_pattern()?.filter(|_| {
             self.pipeline.spelling == Spelling::Bytes && self.model.alphabet.suffix.is_empty()
         });
-        let pattern = pattern.ok_or_else(|| invalid!("tiktoken needs a byte-level tokenizer with one split pattern, and no normalizer, prefix or suffix"))?;
+        let pattern = pattern.ok_or_else(|| invalid!("tiktoken needs a byte-level tokenizer with one split pattern that matches every character, and no normalizer, prefix or suffix"))?;
         ensure!(
             tables.merges().is_sorted_by_key(|merge| merge[2]),
             "tiktoken needs ids in the order of the merges, and these are not"
@@ -82,7 +82,7 @@ impl Tokenizer {
                 ranks += &format!("{} {id}\n", BASE64.encode(&bytes));
             }
         }
-        Ok((ranks, portable(&pattern, Dialect::Oniguruma)?))
+        Ok((ranks, translate(&pattern, Dialect::Oniguruma)?))
     }
 }
 
