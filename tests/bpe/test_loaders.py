@@ -292,12 +292,14 @@ def test_the_texts_of_a_pair_get_their_own_dropout(tok):
 
 
 @pytest.mark.parametrize("name", ["gpt2", "prefix space", "real llama2", "real mistral", "clip"])
-@pytest.mark.parametrize("token", ["New York", "v1.0", "foo"])
+@pytest.mark.parametrize(
+    "token", ["New York", "v1.0", "foo", pytest.param("=" * 130 + "x", id="long")]
+)
 def test_added_tokens_bar_only_the_cuts_that_they_touch(name, token):
     own, reference = (type(each).from_str(each.to_str()) for each in pipelines.both(name))
     own.add_tokens([token])
     reference.add_tokens([token])
-    text = f"a {token} is {token.upper()}, {token}. " * 8000
+    text = f"a {token} is {token.upper()}, {token}. " * (250_000 // (3 * len(token) + 10))
     expected = reference.encode(text, add_special_tokens=False).ids
     assert own.encode_batch([text], False)[0].tolist() == expected
     for length in range(1, 60):

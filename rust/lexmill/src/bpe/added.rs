@@ -53,41 +53,41 @@ pub(super) struct Matcher {
     search: OnceBox<Search>,
 }
 
-/// The automaton starts only where a vector search finds the first bytes of a token.
 struct Search {
-    starts: Prefilter,
     automaton: AhoCorasick,
+    /// A vector search for the tokens' first bytes. If there is one, the automaton starts only there.
+    starts: Option<Prefilter>,
 }
 
 impl Search {
     fn new(tokens: &[AddedToken]) -> Self {
+        /// Each false start may read as far as the longest token.
+        const MAX_RESTARTED_BYTES: usize = 128;
         let contents = || tokens.iter().map(|token| token.content.as_bytes());
         let starts: BTreeSet<_> =
             contents().map(|content| &content[..content.len().min(2)]).collect();
-        let mut builder = AhoCorasick::builder();
-        builder
+        let starts =
+            Prefilter::new(regex_automata::MatchKind::LeftmostFirst, &Vec::from_iter(starts))
+                .filter(|_| contents().all(|content| content.len() <= MAX_RESTARTED_BYTES));
+        let automaton = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
-            .start_kind(StartKind::Anchored)
-            .prefilter(false);
+            .start_kind(if starts.is_some() { StartKind::Anchored } else { StartKind::Unanchored })
+            .prefilter(starts.is_none())
+            .build(contents());
         Self {
-            starts: Prefilter::new(
-                regex_automata::MatchKind::LeftmostFirst,
-                &Vec::from_iter(starts),
-            )
-            .expect("no token is empty"),
-            automaton: builder
-                .build(contents())
-                .expect("the tokens are within the size limit of a tokenizer file"),
+            automaton: automaton.expect("the tokens are within the size limit of a tokenizer file"),
+            starts,
         }
     }
 
     /// The first match from byte `at` on, and the longest of those.
     #[inline]
     fn find(&self, text: &str, mut at: usize) -> Option<Match> {
+        let from = |at: usize| Input::new(text).range(at..);
+        let Some(starts) = &self.starts else { return self.automaton.find(from(at)) };
         loop {
-            at = self.starts.find(text.as_bytes(), (at..text.len()).into())?.start;
-            let here = Input::new(text).range(at..).anchored(Anchored::Yes);
-            if let Some(found) = self.automaton.find(here) {
+            at = starts.find(text.as_bytes(), (at..text.len()).into())?.start;
+            if let Some(found) = self.automaton.find(from(at).anchored(Anchored::Yes)) {
                 return Some(found);
             }
             at += 1;
