@@ -33,7 +33,7 @@ UNIVERSAL = """# sent_id = 1
         CLEAN.replace("\n\n", "\n\t \xa0\n\n\n").encode(),
         f"-DOCSTART- -X- O\n\n# id = 1\n{CLEAN}-DOCSTART-\n".encode(),
         f"word pos tag\n{CLEAN}".encode(),
-        f"number token tag\n{CLEAN}".encode(),
+        f"sentence_id token tag\n{CLEAN}".encode(),
         f"# id 5239d808\tdomain=en\n{CLEAN}".encode(),
         CLEAN.replace("\n\n", "\n\n# doc sent_id=1\n", 1).encode(),
     ],
@@ -49,7 +49,9 @@ def test_files_as_people_save_them(tmp_path, content):
         (CLEAN.replace("it PRP", "it").encode(), "line 5"),
         (CLEAN.replace("# SYM", "#").encode(), "line 1"),
         (f"# second document\n{CLEAN}".encode(), "line 1.*comment"),
-        (b"John\tB-PER\nNew York\t\nran\tO\n", "line 2.*lack its label"),
+        (b"John\tB-PER\nNew York\t\nran\tO\n", "line 2.*lack a cell"),
+        (b"a\tDT\tO\nb\tNN\tO\nNew York\tB-LOC\n", "line 3.*lack a cell"),
+        (b"# TODO\na O\nb O\n", "line 1.*comment"),
         (b"John\tNNP\tO\nNew York\t\tO\nran\tVBD\tO\n", "line 2"),
         (CLEAN.encode("latin-1"), "line 2.*encoding="),
         (b"\n\n", "no tokens"),
@@ -60,6 +62,19 @@ def test_bad_files(tmp_path, content, message):
     (tmp_path / "data").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         read_conll(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("# tag\na O\n\nb O\n# tag\n", [["tag", "O"], ["O", "tag"]]),
+        ("# B-tag\na O\n\n# #\n", [["B-tag", "O"], ["#"]]),
+        ("a\tO\nb\tO\nc\tO\n\nParis LOC\nRome LOC\n", [["O", "O", "O"], ["LOC", "LOC"]]),
+    ],
+)
+def test_an_odd_row_is_read_where_it_is_clearly_one(tmp_path, content, labels):
+    (tmp_path / "data").write_text(content)
+    assert read_conll(tmp_path / "data")[1] == labels
 
 
 def test_conllu_gives_the_form_and_upos_unless_asked(tmp_path):

@@ -204,6 +204,8 @@ def test_scores_are_seqevals(roles, scheme, strict):
         ("B-X I-X O B-Y 0 O", "O O O B-Y O O"),
         ("B-X O O O", "O O 0 1"),
         ("B_X I_X O B_Y O O", "B_X O O B_Y O O"),
+        ("B_X I_X O B_Y O", "B_X I_X O B_Y B-X"),
+        ("I_X I_X O I_Y", "I_X O O I_Y"),
         ("B O O B O", "B O O O O"),
         ("O O", "O O"),
     ],

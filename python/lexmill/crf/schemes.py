@@ -1,6 +1,6 @@
 """Span labels such as B-PER: which scheme they follow, what it forbids, and the spans they mark."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -53,26 +53,34 @@ _BARE_SETS = [set(own) for own in ("BIO", "BI", "BO", "IO", "O", "BMES", "BIES",
 class SpanLabels:
     """The role and the kind of each label. Index -1 is a label outside every span."""
 
-    def __init__(self, labels: Sequence[Label]) -> None:
+    def __init__(self, labels: Sequence[Label], true: Collection[Label] = ()) -> None:
+        """If the `true` labels among them mark spans, the others cannot change that."""
         names = list(map(str, labels))
-        starts = {name[:2] for name in names}
-        parts = [name.partition("_" if {"B_", "B-"} & starts == {"B_"} else "-") for name in names]
+        takes_underscores = any(name.startswith(("B_", "I_")) for name in names)
+        parts = [
+            name.partition("_" if takes_underscores and name[1:2] == "_" else "-") for name in names
+        ]
         marked = [(role, kind) for role, _, kind in parts if _ROLES.get(role, OUTSIDE) != OUTSIDE]
         self.kind_names = list(dict.fromkeys(kind for _, kind in marked))
         numbers = {name: number for number, name in enumerate(self.kind_names)}
         self.roles = np.array([_ROLES.get(role, OUTSIDE) for role, _, _ in parts] + [OUTSIDE])
         self.kinds = np.array([numbers.get(kind, -1) for _, _, kind in parts] + [-1])
         self.kinds[self.roles == OUTSIDE] = -1
-        is_bare = set(names) in _BARE_SETS
+        is_bare = set(names) in _BARE_SETS or set(true) in _BARE_SETS
         #: The labels that belong to no scheme, such as "[PAD]" or a slip of the keyboard.
         self.strays = [
             number
             for number, (role, _, kind) in enumerate(parts)
-            if not (is_bare or role == "O" or (role in _ROLES and kind))
+            if not (role in _ROLES and (kind or is_bare or role == "O"))
         ]
         named = [role for role, kind in marked if kind]
-        outnumber_strays = len(named) >= len(self.strays) and not {"B", "I"}.isdisjoint(named)
-        self.are_spans = is_bare or outnumber_strays or bool(named and not self.strays)
+        outnumber_strays = len(named) + ("O" in names) > len(self.strays)
+        self.are_spans: bool = (
+            is_bare
+            or bool(named and not self.strays)
+            or (outnumber_strays and not {"B", "I"}.isdisjoint(named))
+            or bool(true and SpanLabels(list(true)).are_spans)
+        )
 
     def _with_previous(self, ids: Array, offsets: Integers) -> tuple[Array, Array, Array]:
         """Each token's role, the role before it, and whether the two are of one kind."""

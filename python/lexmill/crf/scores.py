@@ -100,10 +100,8 @@ def score_ids(
 ) -> TagScores:
     size, span_labels = len(labels), SpanLabels(labels)
     confusion = np.bincount(true * size + predicted, minlength=size * size).reshape(size, size)
-    # What is predicted must not turn the scores of spans into those of tokens.
     if span_labels.strays:
-        true_labels = [labels[index] for index in np.flatnonzero(confusion.any(axis=1))]
-        span_labels.are_spans |= SpanLabels(true_labels).are_spans
+        span_labels = SpanLabels(labels, [labels[at] for at in confusion.any(axis=1).nonzero()[0]])
     used = scheme_named(scheme) if scheme else span_labels.infer_scheme(true, offsets)
     if strict and span_labels.are_spans and span_labels.strays and not used:
         stray = labels[span_labels.strays[0]]

@@ -3,13 +3,14 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::runtime::{Ragged, Result, ensure, input, invalid};
 
 const UNIVERSAL_COLUMNS: usize = 10;
-/// What a header row calls its column of words, and its last.
-const WORD_HEADINGS: [&str; 7] = ["word", "words", "token", "tokens", "form", "text", "id"];
+/// What a header row calls its first column and its last.
+const FIRST_HEADINGS: [&str; 9] =
+    ["word", "words", "token", "tokens", "form", "text", "id", "sent_id", "sentence_id"];
 const LABEL_HEADINGS: [&str; 12] = [
     "tag", "tags", "label", "labels", "pos", "upos", "ner", "ner_tag", "ner_tags", "chunk",
     "entity", "misc",
@@ -46,10 +47,15 @@ fn last_cell(line: &str) -> &str {
     line.split_ascii_whitespace().next_back().unwrap_or_default()
 }
 
+fn second_cell(line: &str) -> &str {
+    line.split_ascii_whitespace().nth(1).unwrap_or_default()
+}
+
 /// Whether a line before a sentence, which has a row's form but ends in no label, is a comment.
 fn is_remark(line: &str) -> Result<bool> {
     let is_setting = line.starts_with("# id ") || last_cell(line).contains('=');
-    let is_prose = last_cell(line).contains(|char: char| char.is_lowercase() || char.is_numeric());
+    let is_span_label = matches!(last_cell(line).as_bytes(), [b'O'] | [b'A'..=b'Z', b'-', ..]);
+    let is_prose = last_cell(line).contains(char::is_alphanumeric) && !is_span_label;
     ensure!(
         is_setting || !is_prose,
         "{:?} may be a comment or the token \"#\"; delete it, or put a tab after the token",
@@ -71,16 +77,13 @@ fn is_header(row: &[&str]) -> bool {
     let is_among =
         |cell: &str, names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(cell));
     // "word POS" is also a real row, of the Penn tag for a possessive.
-    let [others @ .., last] = row else { return false };
-    let is_word_heading = |cell: &&str| {
-        is_among(cell, &WORD_HEADINGS) && (*last != "POS" || cell.starts_with(char::is_uppercase))
-    };
-    is_among(last, &LABEL_HEADINGS) && others.iter().any(is_word_heading)
+    matches!(row, [first, .., last] if is_among(first, &FIRST_HEADINGS) && is_among(last, &LABEL_HEADINGS) && (*last != "POS" || first.starts_with(char::is_uppercase)))
 }
 
 impl<'a> Conll<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        let lines: Vec<&str> = input::lines(text).collect();
+        let lines: Vec<&str> =
+            input::lines(text).map(|line| line.trim_start_matches('\u{feff}')).collect();
         let is_blank = |line: &str| {
             line.trim_start_matches(|char: char| {
                 char.is_whitespace() || matches!(char, '\u{feff}' | '\u{200b}')
@@ -89,15 +92,9 @@ impl<'a> Conll<'a> {
         };
         let plain = lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#'));
         let is_tabbed = |line: &str| line.trim_ascii().contains('\t');
-        let has_tabs =
-            2 * plain.clone().filter(|line| is_tabbed(line)).count() > plain.clone().count();
-        // What the regular rows end in. It settles how an odd one is read.
-        let labels = LazyCell::new(|| {
-            let regular = plain.filter(|line| !has_tabs || is_tabbed(line));
-            regular.map(|line| last_cell(line)).collect::<HashSet<_>>()
-        });
+        let has_tabs = 2 * plain.clone().filter(|line| is_tabbed(line)).count() > plain.count();
         let (mut rows, mut widths) = (Ragged::default(), BTreeMap::new());
-        for line in lines.iter().map(|line| line.trim_start_matches('\u{feff}')) {
+        for line in &lines {
             let is_row =
                 !is_blank(line) && !line.starts_with("-DOCSTART-") && !is_comment(line, has_tabs);
             if is_row {
@@ -119,6 +116,25 @@ impl<'a> Conll<'a> {
         let is_universal = columns == UNIVERSAL_COLUMNS
             && full_rows.all(|row| is_id(row[0]) || row[0].starts_with('#'));
 
+        // The other rows settle how an odd one is read.
+        let labels = LazyCell::new(|| {
+            let may_be_comment = |[before, line]: &&[&str; 2]| {
+                line.starts_with('#') && (is_blank(before) || before.starts_with('#'))
+            };
+            let first = lines.first().filter(|line| !line.starts_with('#'));
+            let others =
+                lines.array_windows().filter(|two| !may_be_comment(two)).map(|two| &two[1]);
+            first.into_iter().chain(others).map(|line| last_cell(line)).collect::<HashSet<_>>()
+        });
+        let seconds = LazyCell::new(|| {
+            let mut counts = HashMap::<_, usize>::default();
+            lines.iter().for_each(|line| *counts.entry(second_cell(line)).or_default() += 1);
+            counts
+        });
+        let fits_by_tabs = |line: &str, row: &[&str]| row.len() == columns && is_tabbed(line);
+        let tabbed = lines.iter().zip(rows.rows()).filter(|(line, row)| fits_by_tabs(line, row));
+        let is_table = has_tabs && 2 * tabbed.count() > widths[&columns];
+
         let mut conll = Self { cells: Vec::new(), columns, offsets: vec![0], is_universal };
         for ((number, line), row) in (1..).zip(&lines).zip(rows.rows()) {
             let is_first = conll.cells.is_empty();
@@ -129,22 +145,21 @@ impl<'a> Conll<'a> {
             } else if is_universal && row[0].starts_with('#') || is_first && is_header(row) {
                 continue;
             } else {
-                let line = line.trim_start_matches('\u{feff}');
-                let is_unlabelled = || !labels.contains(last_cell(line));
                 let mut read = || {
                     if conll.is_between_sentences()
                         && line.starts_with("# ")
-                        && is_unlabelled()
+                        && !labels.contains(last_cell(line))
                         && is_remark(line)?
                     {
                         return Ok(());
                     }
+                    conll.push_row(line, row)?;
                     ensure!(
-                        !has_tabs || is_tabbed(line) || !is_unlabelled(),
-                        "{:?} has no tab, unlike most rows, and seems to lack its label",
+                        !is_table || fits_by_tabs(line, row) || seconds[second_cell(line)] > 1,
+                        "{:?} may lack a cell; put tabs between its cells, as in most rows",
                         shortened(line)
                     );
-                    conll.push_row(line, row)
+                    Ok(())
                 };
                 read().map_err(|error| error.at(format_args!("line {number}")))?;
             }
