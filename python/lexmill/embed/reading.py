@@ -26,7 +26,7 @@ class Files(TypedDict, total=False):
 
     files: Iterable[Path]
     #: The text's field in JSONL and Parquet files. The default is "text".
-    field: str | None
+    field: str
     encoding: str | None
 
 

@@ -27,7 +27,7 @@ def train_tokenizer(
     *,
     workers: int,
     files: Iterable[Path] | None = None,
-    field: str | None = None,
+    field: str = "text",
     encoding: str | None = None,
     threads: int | None = None,
     **settings: Unpack[TrainSettings],
@@ -46,7 +46,7 @@ def train_tokenizer(
 def encode(
     dataset: Any,
     tokenizer: Tokenizer,
-    field: str | None = None,
+    field: str = "text",
     output: str = "input_ids",
     add_special_tokens: bool = True,
     **options: Unpack[Options],

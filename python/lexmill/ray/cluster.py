@@ -73,7 +73,7 @@ class Shard:
     files: list[pathlib.Path] = dataclasses.field(default_factory=list)
     #: Which of how many interleaved shares of each file is this worker's.
     share: tuple[int, int] = (0, 1)
-    field: str | None = None
+    field: str = "text"
     encoding: str | None = None
 
     def parts(self, takes_items: bool) -> Iterable[Any]:
@@ -89,7 +89,7 @@ def shards(
     source: Source | None,
     count: int,
     files: Iterable[Path] | None = None,
-    field: str | None = None,
+    field: str = "text",
     encoding: str | None = None,
 ) -> list[Shard]:
     shard = functools.partial(Shard, field=field, encoding=encoding)
