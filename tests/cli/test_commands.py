@@ -50,6 +50,9 @@ def test_piped_records_and_a_tokenizers_folder(run, tok, tmp_path):
     assert int(run("bpe count tok.json --field f", stdin='{"f": "a b"}')) == tok.count_tokens("a b")
     tok.save(tmp_path / "tokenizer.json")
     assert "is an input too" in run("bpe encode . topics.txt -o tokenizer.json", status=1)
+    assert "is an input too" in run(
+        "embed train topics.txt --tokenizer . -o tokenizer.json", status=1
+    )
     assert "must be a file" in run("bpe encode . topics.txt -o -", status=1)
 
 

@@ -32,11 +32,6 @@ def _open(name: str) -> Tokenizer:
     return Tokenizer.from_pretrained(name) if is_hub_name else Tokenizer.load(name)
 
 
-def _files_of(name: str | None) -> list[str]:
-    """What a tokenizer's name may be read from."""
-    return [name, f"{name}/tokenizer.json"] if name else []
-
-
 def coloured(tokenizer: Tokenizer, text: str) -> str:
     """The text with each token on a colour of its own or, in a pipe, with | between tokens."""
     starts = tokenizer.encode_with_offsets(text, False)[1][1:, 0].tolist()
@@ -73,7 +68,7 @@ def bpe() -> None:
 def train(files: tuple[str, ...], output: str, base: str | None, **settings: Any) -> None:
     """Learn a vocabulary from text, JSONL or Parquet files."""
     paths = options.input_files(files)
-    options.check_output(output, *paths, *_files_of(base))
+    options.check_output(output, *paths, *options.tokenizer_files(base))
     settings["base"] = base and _open(base)
     tokenizer = Tokenizer.train(files=paths, **options.given(settings))
     tokenizer.save(output)
@@ -112,7 +107,7 @@ def encode(
     shared: Any = options.given({"threads": threads})
     if output:
         for path in (output, index_path(output)):
-            options.check_output(path, *paths, *_files_of(tokenizer))
+            options.check_output(path, *paths, *options.tokenizer_files(tokenizer))
         shared |= {"end_token": end_token, "dtype": dtype, "add_special_tokens": adds}
         ragged = model.encode_files(paths, output, **reading, **shared)
         click.echo(f"{output}: {len(ragged):,} documents, {len(ragged.ids):,} tokens", err=True)

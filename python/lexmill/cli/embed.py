@@ -102,7 +102,7 @@ def train(
     """Train vectors on files with a sentence or document on each line."""
     paths = options.input_files(files)
     for path in (output, checkpoint):
-        options.check_output(path, *paths, tokenizer)
+        options.check_output(path, *paths, *options.tokenizer_files(tokenizer))
     is_shared = checkpoint and pathlib.Path(checkpoint).resolve() == pathlib.Path(output).resolve()
     if is_shared and content_suffix(output) in _EXCHANGE:
         raise click.UsageError("the vectors would replace the checkpoint; give it another name")

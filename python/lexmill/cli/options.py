@@ -29,6 +29,11 @@ def input_files(files: Iterable[str]) -> list[pathlib.Path]:
     return _sources.list_files(list(files) or ["-"])
 
 
+def tokenizer_files(name: str | None) -> list[str]:
+    """What a tokenizer's name may be read from."""
+    return [name, f"{name}/tokenizer.json"] if name else []
+
+
 def check_output(path: str | None, *sources: Any) -> None:
     """Fails before the work, not after it, if the result could not be written."""
     if path is None:
