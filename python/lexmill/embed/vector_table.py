@@ -99,7 +99,7 @@ class VectorTable:
 
     def __contains__(self, key: object) -> bool:
         """Whether there is a vector for `key`, be it stored or composed from subwords."""
-        if self._keys.find(key) is not None:
+        if self.has_index_for(key):
             return True
         if isinstance(self._subwords, Ngrams) and isinstance(key, str):
             return self._subwords.covers(key)

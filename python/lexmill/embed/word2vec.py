@@ -88,7 +88,8 @@ class Word2Vec(WindowModel):
         tokens = self.wv._subwords
         if not isinstance(tokens, Tokens):
             return self.wv._keys
-        if self.tokenizer is None or self.tokenizer.merges != tokens.tokenizer.merges:
+        own, trained = self.tokenizer, tokens.tokenizer
+        if own is not trained and (own is None or own.merges != trained.merges):
             raise ValueError("the tokenizer has changed since training; use fit to start afresh")
         return _native.Keys(tokens.ids.tolist())
 

@@ -107,10 +107,11 @@ impl Alphabet {
             if options.byte_fallback { find(&format!("<0x{byte:02X}>")) } else { NO_ID }
         });
         let suffix = options.end_of_word_suffix.clone().unwrap_or_default();
+        let by_byte = symbols("");
         let mut alphabet = Self {
             spelling,
-            by_byte: symbols(""),
-            by_last_byte: symbols(&suffix),
+            by_byte,
+            by_last_byte: if suffix.is_empty() { by_byte } else { symbols(&suffix) },
             suffix,
             fallback,
             unknown: None,

@@ -3,6 +3,8 @@
 use once_cell::race::OnceBox;
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
 
+use super::family::DEEPSEEK_PATTERNS;
+
 pub const LETTER: u8 = 1;
 pub const NUMBER: u8 = 2;
 pub const SPACE: u8 = 4;
@@ -19,7 +21,6 @@ pub const DIGIT: u8 = 128;
 
 const NUMBERS_OF_UNICODE_17: &str = r"[\u{11DE0}-\u{11DE9}\u{16FF4}-\u{16FF6}]";
 const CAPITALS_OF_UNICODE_17: &str = r"[\uA7CE\uA7D2\uA7D4\u{16EA0}-\u{16EB8}]";
-const HAN_RANGES: &str = "[一-龥぀-ゟ゠-ヿ]";
 
 /// Oniguruma in `tokenizers` 0.23 knows Unicode 16. Newer characters are in no class.
 const UNICODE_VERSION: &str = "16.0";
@@ -47,7 +48,7 @@ impl Classes {
             (r"\p{N}", NUMBER | DIGIT),
             (r"\s", SPACE),
             (r"[\p{P}\p{S}]", SYMBOL),
-            (HAN_RANGES, HAN),
+            (DEEPSEEK_PATTERNS[1].trim_end_matches('+'), HAN),
             (NUMBERS_OF_UNICODE_17, DIGIT),
         ] {
             let mut members = ranges(pattern);

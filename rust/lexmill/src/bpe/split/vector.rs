@@ -307,12 +307,12 @@ impl Masks {
     fn piece_starts(&self, family: &Family, text: &[u8]) -> u64 {
         let not_white = !self.white & below(self.len);
         let mut other = not_white & !(self.letter | self.number);
-        // `\s+(?!\S)` leaves the last white character to what follows.
         let walls = match family.walls() {
             0 => 0,
             DIGIT => self.number,
             _ => self.number | self.han,
         };
+        // `\s+(?!\S)` leaves the last white character to what follows.
         let last_white = self.white & (not_white & !walls) >> 1;
         let words = run_starts(self.letter) | run_starts(self.number) | run_starts(other);
         let simple_starts = match family.style {

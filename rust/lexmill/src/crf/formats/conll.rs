@@ -34,13 +34,16 @@ fn split_row<'a>(line: &'a str, by_tabs: bool, cells: &mut Vec<&'a str>) {
     }
 }
 
+fn is_tabbed(line: &str) -> bool {
+    line.trim_ascii().contains('\t')
+}
+
 /// `#` alone can be a token, so a comment must look like one.
 fn is_comment(line: &str, has_tabs: bool) -> bool {
     let Some(rest) = line.trim_ascii_start().strip_prefix('#') else { return false };
     let mut words = rest.split_ascii_whitespace();
     let is_setting = matches!(words.next(), Some("newdoc" | "newpar")) || words.next() == Some("=");
-    !line.trim_ascii().contains('\t')
-        && (is_setting || has_tabs && rest.trim_ascii_end().contains(' '))
+    !is_tabbed(line) && (is_setting || has_tabs && rest.trim_ascii_end().contains(' '))
 }
 
 fn last_cell(line: &str) -> &str {
@@ -91,7 +94,6 @@ impl<'a> Conll<'a> {
             .is_empty()
         };
         let plain = lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#'));
-        let is_tabbed = |line: &str| line.trim_ascii().contains('\t');
         let has_tabs = 2 * plain.clone().filter(|line| is_tabbed(line)).count() > plain.count();
         let (mut rows, mut widths) = (Ragged::default(), BTreeMap::new());
         for line in &lines {
