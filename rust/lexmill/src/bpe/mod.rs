@@ -21,6 +21,7 @@ mod pre_tokenizers;
 mod regex;
 mod segment;
 mod split;
+mod stepper;
 mod template;
 mod token_file;
 mod tokenizer;

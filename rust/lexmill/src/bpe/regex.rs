@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use regex_automata::util::pool::Pool;
 use regex_automata::util::syntax;
-use regex_automata::{Anchored, Input, Match, PatternID, meta};
+use regex_automata::{Input, PatternID, meta};
 use regex_syntax::ast::{self, Ast};
 use serde::Deserialize;
 
 use super::dialect::{Dialect, spell_out_classes};
+use super::stepper::Stepper;
 use crate::runtime::{Result, ensure, invalid};
 
 /// A pattern as tokenizer.json gives it.
@@ -60,8 +61,8 @@ impl Pattern {
         }
         let syntax = syntax::Config::new().multi_line(true);
         let regex = meta::Regex::builder().syntax(syntax).build_many(&alternatives).ok()?;
-        let copy = regex.clone();
-        let caches: Caches = Pool::new(Box::new(move || copy.create_cache()));
+        let (copy, stepper) = (regex.clone(), Stepper::new(&alternatives, syntax, overshoots));
+        let caches: Caches = Pool::new(Box::new(move || (copy.create_cache(), stepper.clone())));
         Some(Self::Automaton(Box::new(Automaton { regex, overshoots, caches })))
     }
 
@@ -97,21 +98,13 @@ impl Pattern {
                 })?;
                 found(hit.range())
             }),
-            Self::Automaton(automaton) => {
-                let (mut at, mut last_end, mut cache) = (0, None, automaton.caches.get());
-                while let Some(range) = automaton.next_match(&mut cache, text, at) {
-                    at = range.end + usize::from(range.is_empty());
-                    if last_end.replace(range.end) != Some(range.end) {
-                        found(range)?;
-                    }
-                }
-                Ok(())
-            }
+            Self::Automaton(automaton) => automaton.find_all(text, found),
         }
     }
 }
 
-type Caches = Pool<meta::Cache, Box<dyn Fn() -> meta::Cache + Send + Sync>>;
+type Cache = (meta::Cache, Option<Stepper>);
+type Caches = Pool<Cache, Box<dyn Fn() -> Cache + Send + Sync>>;
 
 pub struct Automaton {
     /// Alternatives in order of preference.
@@ -124,18 +117,29 @@ pub struct Automaton {
 
 impl Automaton {
     #[inline]
-    fn next_match(&self, cache: &mut meta::Cache, text: &str, at: usize) -> Option<Range<usize>> {
-        let from = |start: usize| (start <= text.len()).then(|| Input::new(text).range(start..));
-        // Split patterns mostly match at once or after a space, and an anchored search needs no
-        // backward pass.
-        let mut anchored = |start: usize| {
-            let hit = self.regex.search_half_with(cache, &from(start)?.anchored(Anchored::Yes))?;
-            Some(Match::new(hit.pattern(), start..hit.offset()))
-        };
-        let hit = anchored(at).or_else(|| anchored(at + 1));
-        let hit = hit.or_else(|| self.regex.search_with(cache, &from(at)?))?;
-        let is_over = Some(hit.pattern()) == self.overshoots;
-        Some(hit.start()..if is_over { text.floor_char_boundary(hit.end() - 1) } else { hit.end() })
+    fn find_all(
+        &self,
+        text: &str,
+        mut found: impl FnMut(Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut at, mut last_end, mut caches) = (0, None, self.caches.get());
+        let (cache, stepper) = &mut *caches;
+        while at <= text.len() {
+            if let Some(stepper) = stepper {
+                let Some(stuck) = stepper.find_from(text, at, &mut found)? else { break };
+                at = stuck;
+            }
+            let Some(hit) = self.regex.search_with(cache, &Input::new(text).range(at..)) else {
+                break;
+            };
+            let is_over = Some(hit.pattern()) == self.overshoots;
+            let end = if is_over { text.floor_char_boundary(hit.end() - 1) } else { hit.end() };
+            at = end + usize::from(hit.is_empty());
+            if last_end.replace(end) != Some(end) {
+                found(hit.start()..end)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -163,5 +167,63 @@ impl ast::Visitor for SameInBothDialects {
             Ast::Flags(_) => Err(()),
             _ => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    fn assert_matches_as_backtracking_does(regex: &str, texts: impl Iterator<Item = String>) {
+        let pattern = Pattern::new(&PatternSpec::Regex(regex.into())).unwrap();
+        let reference = fancy_regex::RegexBuilder::new(regex).multi_line(true).build().unwrap();
+        assert!(matches!(pattern, Pattern::Automaton(_)), "{regex}");
+        for text in texts {
+            let mut found = Vec::new();
+            let keep = |range| {
+                found.push(range);
+                Ok(())
+            };
+            pattern.find_all(&text, keep).unwrap();
+            let expected = reference.find_iter(text.as_str()).map(|own| own.unwrap().range());
+            assert_eq!(found, expected.collect::<Vec<_>>(), "{regex} on {text:?}");
+        }
+    }
+
+    fn joined(rng: &mut SmallRng, parts: &[&str], count: Range<usize>) -> String {
+        (0..rng.random_range(count)).map(|_| *parts.choose(rng).unwrap()).collect()
+    }
+
+    #[test]
+    fn random_patterns_match_as_they_do_by_backtracking() {
+        let atoms = ["a", "b", " ", "é", "的", "[a-zé]", "[^a]", r"\s", r"\d", "(?:ab|a)", "."];
+        let chars = ["a", "a", "b", " ", " ", "\n", "é", "è", "的", "皆", "7", "\u{3000}", "😀"];
+        let mut rng = SmallRng::seed_from_u64(5);
+        for round in 0..1000 {
+            let mut alternatives = vec![String::new(); rng.random_range(1..4)];
+            for own in &mut alternatives {
+                *own += &joined(&mut rng, &["^", "", "", "", "", "", "", "", "", ""], 1..2);
+                for _ in 0..rng.random_range(1..4) {
+                    *own += &joined(&mut rng, &atoms, 1..2);
+                    *own += &joined(&mut rng, &["", "", "+", "+", "*", "?", "{1,3}", "+?"], 1..2);
+                }
+                *own += &joined(&mut rng, &["$", r"\z", "", "", "", "", "", ""], 1..2);
+            }
+            let tail = ["", r"|\s+(?!\S)", r"|\s+(?!\S)|\s+"][round % 3];
+            let texts = [4, 12, 40, 500].map(|most| joined(&mut rng, &chars, 0..most));
+            assert_matches_as_backtracking_does(
+                &(alternatives.join("|") + tail),
+                texts.into_iter(),
+            );
+        }
+    }
+
+    #[test]
+    fn a_pattern_with_too_many_states_to_keep_still_matches() {
+        let mut rng = SmallRng::seed_from_u64(6);
+        let texts = (0..1000).map(|_| joined(&mut rng, &["a", "b"], 50..150));
+        assert_matches_as_backtracking_does("[ab]*a[ab]{20}|b", texts);
     }
 }

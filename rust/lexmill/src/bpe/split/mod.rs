@@ -67,6 +67,12 @@ impl Bounds {
         }
     }
 
+    #[inline(always)]
+    fn add(&mut self, piece: Range<usize>, emit: Emit) {
+        self.resume_at(piece.start, emit);
+        self.push(piece.end);
+    }
+
     fn flush(&mut self, emit: Emit) {
         if self.pieces > 0 {
             emit(&mut self.positions[..=std::mem::take(&mut self.pieces)]);
@@ -191,10 +197,7 @@ fn gather(
     emit: Emit,
 ) -> Result<()> {
     match splitters {
-        [] => {
-            bounds.resume_at(range.start, emit);
-            bounds.push(range.end);
-        }
+        [] => bounds.add(range, emit),
         [Splitter::KnownUnless(_, needle, steps)]
             if needle.find(padded[range.clone()].as_bytes()).is_some() =>
         {
@@ -208,6 +211,10 @@ fn gather(
                 at = bounds.end();
             }
         }
+        [last] => last.split(padded, range, &mut |piece| {
+            bounds.add(piece, emit);
+            Ok(())
+        })?,
         [first, rest @ ..] => {
             first.split(padded, range, &mut |piece| gather(rest, padded, piece, bounds, emit))?
         }
@@ -233,15 +240,18 @@ impl<'a> Joiner<'a> {
         Self { behavior, invert, open: 0..0, ends_in_match: None, piece }
     }
 
+    #[inline(always)]
     fn matched(&mut self, found: Range<usize>) -> Result<()> {
         self.gap_until(found.start)?;
         self.extend_to(found.end, !self.invert)
     }
 
+    #[inline(always)]
     fn gap_until(&mut self, end: usize) -> Result<()> {
         if end > self.open.end { self.extend_to(end, self.invert) } else { Ok(()) }
     }
 
+    #[inline(always)]
     fn extend_to(&mut self, end: usize, is_match: bool) -> Result<()> {
         let joins = self.ends_in_match.is_some_and(|after_match| match self.behavior {
             Behavior::Removed | Behavior::Isolated => false,
@@ -256,6 +266,7 @@ impl<'a> Joiner<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn close(&mut self) -> Result<()> {
         let closed = self.open.clone();
         self.open.start = closed.end;
