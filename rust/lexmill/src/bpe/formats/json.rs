@@ -17,23 +17,23 @@ use crate::runtime::input::{Append, Texts, lines, read_to_string};
 use crate::runtime::{Result, ensure, invalid};
 
 #[derive(Deserialize, serde::Serialize)]
-struct File<Vocab, Merges> {
+struct File<Part, Tokens, Vocab, Merges> {
     #[serde(default)]
     version: String,
     #[serde(default)]
-    truncation: Value,
+    truncation: Part,
     #[serde(default)]
-    padding: Value,
+    padding: Part,
     #[serde(default)]
-    added_tokens: Vec<AddedToken>,
+    added_tokens: Tokens,
     #[serde(default)]
-    normalizer: Value,
+    normalizer: Part,
     #[serde(default)]
-    pre_tokenizer: Value,
+    pre_tokenizer: Part,
     #[serde(default)]
-    post_processor: Value,
+    post_processor: Part,
     #[serde(default)]
-    decoder: Value,
+    decoder: Part,
     model: ModelEntry<Vocab, Merges>,
 }
 
@@ -49,7 +49,7 @@ struct ModelEntry<Vocab, Merges> {
 
 impl Tokenizer {
     pub fn from_json(json: &str) -> Result<Self> {
-        let file: File<Vocab, Merges> = serde_json::from_str(json).map_err(|error| {
+        let file: File<Value, Vec<AddedToken>, Vocab, Merges> = serde_json::from_str(json).map_err(|error| {
             invalid!("not a tokenizer.json ({error}); for a rank file use from_tiktoken, and for vocab.json use from_vocab_merges")
         })?;
         let File {
@@ -130,20 +130,20 @@ impl Tokenizer {
             decoder,
             model: options,
             ..
-        } = self.spec.clone();
+        } = &self.spec;
         let tokens = &self.model.tables.tokens;
         let texts: Vec<_> = tokens.texts().map(Option::unwrap_or_default).collect();
         let mut vocab: Vec<_> =
             texts.iter().copied().zip(0..).filter(|&(_, id)| tokens.has(id)).collect();
         // Readers number the other added tokens themselves, so where there are gaps they are listed.
-        let unlisted = || self.spec.added_tokens.iter().filter(|token| !tokens.has(token.id));
+        let unlisted = || added_tokens.iter().filter(|token| !tokens.has(token.id));
         if !unlisted().zip(vocab.len() as u32..).all(|(token, id)| token.id == id) {
             vocab.extend(unlisted().map(|token| (token.content.as_str(), token.id)));
         }
         let halves = |&[left, right, _]: &[u32; 3]| [left, right].map(|id| texts[id as usize]);
         let model = ModelEntry {
             kind: Some("BPE".into()),
-            options,
+            options: options.clone(),
             vocab: InOrder(vocab),
             merges: Some(self.model.tables.merges().iter().map(halves).collect::<Vec<_>>()),
         };

@@ -16,7 +16,7 @@ use fearless_simd::{u8x32, u32x8, u64x2};
 use super::pairs::{ID_BITS, NO_ID};
 use crate::runtime::memory::{Aligned, HUGE_PAGE, PAGE, prefetch, prefetch_to_write};
 
-const FIRST_SLOTS: usize = 1 << 12;
+const FIRST_SLOTS: usize = 1 << 8;
 /// Smaller tables grow fourfold when half full. Fresh memory is slow to touch, so larger ones only
 /// double, once they have been offered a key for every slot.
 const LARGE_BYTES: usize = 4 << 20;
@@ -264,7 +264,8 @@ impl<const N: usize> Table<N> {
 
     /// Whether the entries are used often enough to repay adding more. Clauses of Chinese are not.
     pub fn is_paying(&self) -> bool {
-        4 * self.counts.hits.load(Relaxed) + FIRST_SLOTS >= self.counts.entries.load(Relaxed)
+        const ON_TRIAL: usize = 4096;
+        4 * self.counts.hits.load(Relaxed) + ON_TRIAL >= self.counts.entries.load(Relaxed)
     }
 
     fn is_large(&self) -> bool {
