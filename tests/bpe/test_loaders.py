@@ -86,6 +86,23 @@ def test_word_ids_of_split_words(name):
     assert batch["word_ids"].tolist() == [
         [-1 if w is None else w for w in r.word_ids] for r in expected
     ]
+    column = own.encode_padded(
+        pa.array(sentences), is_split_into_words=True, max_length=20, pad_id=0
+    )
+    assert all(np.array_equal(column[field], batch[field]) for field in batch)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ([["a", "b"], ["c", None]], "word 1 of text 1 is None"),
+        ([["a"], "b c"], "text 1 must be a list"),
+        (pa.array([["a"], None]), "text 1 must be a list"),
+    ],
+)
+def test_bad_split_words_are_named(tok, texts, message):
+    with pytest.raises(TypeError, match=message):
+        tok.encode_padded(texts, is_split_into_words=True)
 
 
 def test_the_pad_id_and_the_dtype(tok):

@@ -1,6 +1,5 @@
 """From texts to ids and back, in the forms that loaders need."""
 
-import itertools
 import operator
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -12,7 +11,7 @@ from .. import _native, _sources
 from .._job import Job
 from .._types import Array, Ids, Integers, Path
 from ..ragged import Ragged, index_path
-from .padding import Side, Strategy, layout, readable, word_lengths
+from .padding import Side, Strategy, flatten_words, layout, readable
 from .training import string_list
 
 type Texts = Iterable[str | bytes]
@@ -110,9 +109,8 @@ class Encoder(_native.Tokenizer):
         batches = [texts] if pairs is None else [texts, pairs]
         lengths = None
         if is_split_into_words:
-            sentences = [list(batch) for batch in batches]
-            lengths = [word_lengths(batch) for batch in sentences]
-            batches = [list(itertools.chain.from_iterable(batch)) for batch in sentences]
+            flat = list(map(flatten_words, batches))
+            batches, lengths = [words for words, _ in flat], [counts for _, counts in flat]
         extras = {
             "token_type_ids": pairs is not None,
             "overflow_to_sample_mapping": stride is not None,

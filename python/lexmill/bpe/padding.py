@@ -1,6 +1,7 @@
 """The arguments of `Tokenizer.encode_padded`, checked and put as the engine takes them."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sized
 from typing import Any, Literal
 
 from .. import _sources
@@ -54,8 +55,17 @@ def readable(texts: Iterable[Any]) -> Callable[[list[int] | None], Iterable[Any]
     return lambda rows: (items if rows is None else [items[row] for row in rows],)
 
 
-def word_lengths(sentences: Sequence[Any]) -> list[int]:
+def flatten_words(texts: Iterable[Any]) -> tuple[list[Any], list[int]]:
+    """The words of all the texts, and how many each has."""
+    column = _sources.arrow_column(texts)
+    sentences = list(texts) if column is None else column.to_pylist()
     for index, sentence in enumerate(sentences):
-        if isinstance(sentence, str | bytes):
+        if isinstance(sentence, str | bytes) or not isinstance(sentence, Sized):
             raise TypeError(f"with is_split_into_words, text {index} must be a list of words")
-    return list(map(len, sentences))
+    words = list(itertools.chain.from_iterable(sentences))
+    if not all(issubclass(kind, str | bytes) for kind in set(map(type, words))):
+        for index, sentence in enumerate(sentences):
+            for place, word in enumerate(sentence):
+                if not isinstance(word, str | bytes):
+                    raise TypeError(f"word {place} of text {index} is {word!r:.40}, not a str")
+    return words, list(map(len, sentences))
