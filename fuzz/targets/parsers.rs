@@ -51,7 +51,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Tokenizer::from_tiktoken(path, "gpt2", &[]).and_then(tokenize),
         ModelFile::load(path, |file| crf::Tagger::read(&file)).and_then(|tagger| tag(tagger, &job)),
         formats::read_crfsuite(path).map(drop),
-        formats::Conll::parse(&text).map(drop),
+        formats::Conll::parse(&formats::Conll::unquoted(&text)).map(drop),
         crf::Templates::new(templates, Default::default()).map(drop),
         Vectors::read(path, None, None, &job).map(drop),
         TextReader::open(records)

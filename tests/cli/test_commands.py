@@ -94,6 +94,9 @@ def test_crf(run, tmp_path):
     expected = CRF.load(tmp_path / "own").predict(read_conll(tmp_path / "test.conll")[0])
     run("crf tag own test.conll -o tagged.conll")
     assert read_conll(tmp_path / "tagged.conll")[1] == expected
+    run("crf tag own test.conll -o tagged.conllu")
+    assert read_conll(tmp_path / "tagged.conllu", label="upos")[1] == expected
+    assert "one label" in run("crf tag own test.conll --nbest 2 -o tagged.conllu", status=2)
     spans = run("crf tag own --entities", stdin="Today Zork flew to Quux Bay.").splitlines()
     assert spans[-1].startswith("19\t27\tLOC")
     assert "on unknown words" in run("crf evaluate own test.conll --training train.conll")

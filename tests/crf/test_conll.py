@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 import samples
@@ -41,6 +43,19 @@ UNIVERSAL = """# sent_id = 1
 def test_files_as_people_save_them(tmp_path, content):
     (tmp_path / "data").write_bytes(content)
     assert read_conll(tmp_path / "data") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "style", [{"delimiter": "\t"}, {"delimiter": " ", "doublequote": False, "escapechar": "\\"}]
+)
+def test_a_file_with_every_cell_in_quotes(tmp_path, style):
+    words = ['"', "New York", 'a"b', '""']
+    rows = [["word", "tag"], *([word, "O"] for word in words), ["", ""], [], ["it", "B-X"]]
+    with (tmp_path / "data").open("w", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL, **style).writerows(rows)
+    assert read_conll(tmp_path / "data") == ([words, ["it"]], [["O"] * 4, ["B-X"]])
+    (tmp_path / "data").write_text('" "\n"a" O\n')
+    assert read_conll(tmp_path / "data") == ([['"', '"a"']], [['"', "O"]])
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,9 @@ def tag(
     """Print each token of FILE, or of standard input, with its label."""
     if entities and (nbest or form == "conll"):
         raise click.UsageError("--entities takes raw text, and lists only its best spans")
+    is_universal = output is not None and content_suffix(output) == ".conllu"
+    if is_universal and (entities or nbest or confidence):
+        raise click.UsageError("CoNLL-U holds one label for each token; write to a .conll file")
     options.check_output(output, model, file if text is None else None)
     tagger = _load_for_words(model, threads)
     content = read_text(file, encoding) if text is None else text
@@ -158,7 +161,8 @@ def tag(
             sentences: list[Any] = tagger._split(content)[0]
         else:
             sentences = parse_conll(content, file, columns=columns, label=None)[0]
-        result = format_conll(sentences, _label_columns(tagger, sentences, nbest, confidence))
+        labels = _label_columns(tagger, sentences, nbest, confidence)
+        result = format_conll(sentences, labels, "upos" if is_universal else None)
     if output:
         _native.save_text(output, result)
     elif sys.stdout.isatty():

@@ -17,8 +17,8 @@ pub fn parse_conll<'py>(
     text: &str,
     choose: &Bound<'py, PyAny>,
 ) -> Result<(Lists<'py>, Lists<'py>)> {
-    let py = choose.py();
-    let conll = py.detach(|| Conll::parse(text))?;
+    let (py, text) = (choose.py(), Conll::unquoted(text));
+    let conll = py.detach(|| Conll::parse(&text))?;
     let (columns, label): (Vec<usize>, Option<usize>) =
         choose.call1((conll.columns, conll.is_universal))?.extract()?;
     // Equal cells share one object, which saves most of the memory.
@@ -28,16 +28,15 @@ pub fn parse_conll<'py>(
         strings.entry(text).or_insert_with(|| PyString::new(py, text).into_any()).clone()
     };
     let (mut sentences, mut labels) = (Vec::new(), Vec::new());
-    for ends in conll.offsets.windows(2) {
-        let tokens = (ends[0]..ends[1]).map(|token| match columns[..] {
+    for &[start, end] in conll.offsets.array_windows() {
+        let tokens = (start..end).map(|token| match columns[..] {
             [column] => Ok(cell(token, column)),
             _ => PyTuple::new(py, columns.iter().map(|&column| cell(token, column)))
                 .map(Bound::into_any),
         });
         sentences.push(PyList::new(py, tokens.collect::<PyResult<Vec<_>>>()?)?);
-        let own = label
-            .into_iter()
-            .flat_map(|column| (ends[0]..ends[1]).map(move |token| (token, column)));
+        let own =
+            label.into_iter().flat_map(|column| (start..end).map(move |token| (token, column)));
         labels.push(PyList::new(
             py,
             own.map(|(token, column)| cell(token, column)).collect::<Vec<_>>(),

@@ -1,5 +1,6 @@
 //! Files with a token on each line and a blank line between sentences: columns, and CoNLL-U.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
@@ -83,34 +84,55 @@ fn is_header(row: &[&str]) -> bool {
     matches!(row, [first, .., last] if is_among(first, &FIRST_HEADINGS) && is_among(last, &LABEL_HEADINGS) && (*last != "POS" || first.starts_with(char::is_uppercase)))
 }
 
+fn is_blank(line: &str) -> bool {
+    line.chars().all(|char| char.is_whitespace() || matches!(char, '\u{feff}' | '\u{200b}'))
+}
+
+/// Each line's cells, and how many rows can be read with each number of them.
+fn split_rows<'a>(lines: &[&'a str], has_tabs: bool) -> (Ragged<&'a str>, BTreeMap<usize, usize>) {
+    let (mut rows, mut widths) = (Ragged::default(), BTreeMap::new());
+    for line in lines {
+        if !is_blank(line) && !line.starts_with("-DOCSTART-") && !is_comment(line, has_tabs) {
+            split_row(line, is_tabbed(line), &mut rows.values);
+            // A row that mixes tabs and spaces votes for both of its readings.
+            let counts = [rows.open_row().len(), line.split_ascii_whitespace().count()];
+            for &count in &counts[..=usize::from(counts[0] != counts[1])] {
+                *widths.entry(count).or_default() += 1;
+            }
+        }
+        rows.end_row();
+    }
+    (rows, widths)
+}
+
+/// The last cells of the lines that cannot be comments.
+fn certain_labels<'a>(lines: &[&'a str]) -> HashSet<&'a str> {
+    let may_be_comment = |[before, line]: &&[&str; 2]| {
+        line.starts_with('#') && (is_blank(before) || before.starts_with('#'))
+    };
+    let first = lines.first().filter(|line| !line.starts_with('#'));
+    let others = lines.array_windows().filter(|two| !may_be_comment(two)).map(|two| &two[1]);
+    first.into_iter().chain(others).map(|line| last_cell(line)).collect()
+}
+
 impl<'a> Conll<'a> {
+    /// The text without quotes, if every cell is in them, as R and Python's `csv` can write it.
+    pub fn unquoted(text: &str) -> Cow<'_, str> {
+        let row = |line: &str| {
+            let cells =
+                line.trim_ascii().strip_circumfix('"', '"').or(is_blank(line).then_some(""));
+            let tabbed = cells?.replace("\"\t\"", "\t").replace("\" \"", "\t");
+            Some(tabbed.replace("\"\"", "\"").replace("\\\"", "\"") + "\n")
+        };
+        input::lines(text).map(row).collect::<Option<String>>().map_or(text.into(), Cow::Owned)
+    }
+
     pub fn parse(text: &'a str) -> Result<Self> {
         let lines: Vec<&str> =
             input::lines(text).map(|line| line.trim_start_matches('\u{feff}')).collect();
-        let is_blank = |line: &str| {
-            line.trim_start_matches(|char: char| {
-                char.is_whitespace() || matches!(char, '\u{feff}' | '\u{200b}')
-            })
-            .is_empty()
-        };
         let plain = lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#'));
         let has_tabs = 2 * plain.clone().filter(|line| is_tabbed(line)).count() > plain.count();
-        let (mut rows, mut widths) = (Ragged::default(), BTreeMap::new());
-        for line in &lines {
-            let is_row =
-                !is_blank(line) && !line.starts_with("-DOCSTART-") && !is_comment(line, has_tabs);
-            if is_row {
-                split_row(line, is_tabbed(line), &mut rows.values);
-            }
-            rows.end_row();
-            // A row that mixes tabs and spaces votes for both of its readings.
-            let counts = [rows.range(rows.len() - 1).len(), line.split_ascii_whitespace().count()];
-            for &count in
-                counts.iter().take(1 + usize::from(counts[0] != counts[1])).filter(|_| is_row)
-            {
-                *widths.entry(count).or_insert(0usize) += 1;
-            }
-        }
+        let (rows, widths) = split_rows(&lines, has_tabs);
         let columns = widths.iter().rev().max_by_key(|width| width.1).map_or(0, |width| *width.0);
         ensure!(columns > 0, "the file has no tokens");
         let mut full_rows =
@@ -119,15 +141,7 @@ impl<'a> Conll<'a> {
             && full_rows.all(|row| is_id(row[0]) || row[0].starts_with('#'));
 
         // The other rows settle how an odd one is read.
-        let labels = LazyCell::new(|| {
-            let may_be_comment = |[before, line]: &&[&str; 2]| {
-                line.starts_with('#') && (is_blank(before) || before.starts_with('#'))
-            };
-            let first = lines.first().filter(|line| !line.starts_with('#'));
-            let others =
-                lines.array_windows().filter(|two| !may_be_comment(two)).map(|two| &two[1]);
-            first.into_iter().chain(others).map(|line| last_cell(line)).collect::<HashSet<_>>()
-        });
+        let labels = LazyCell::new(|| certain_labels(&lines));
         let seconds = LazyCell::new(|| {
             let mut counts = HashMap::<_, usize>::default();
             lines.iter().for_each(|line| *counts.entry(second_cell(line)).or_default() += 1);
