@@ -5,7 +5,7 @@ import itertools
 import os
 import pathlib
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,24 +73,34 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
             raise ValueError(f"{output} is an input too; write to another path")
 
 
+def parts_by_file(
+    files: Sequence[pathlib.Path],
+    field: str | None,
+    encoding: str | None,
+    whole: bool = False,
+    share: tuple[int, int] = (0, 1),
+) -> Iterator[Iterable[Any]]:
+    """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
+    name, suffixes = "text" if field is None else field, list(map(content_suffix, files))
+    # Where no name marks a file as records, a field can only be meant for them all.
+    all_are_records = field is not None and {*_RECORDS, ".parquet"}.isdisjoint(suffixes)
+    for path, suffix in zip(files, suffixes, strict=True):
+        if suffix == ".parquet":
+            yield _parquet_parts(path, name, share)
+        else:
+            is_piped_records = field is not None and not path.is_file()
+            own = name if suffix in _RECORDS or is_piped_records or all_are_records else None
+            yield [_native.TextFile(path, whole, own, encoding_label(encoding), share)]
+
+
 def file_parts(
-    files: Iterable[pathlib.Path],
+    files: Sequence[pathlib.Path],
     field: str | None,
     encoding: str | None,
     whole: bool = False,
     share: tuple[int, int] = (0, 1),
 ) -> Iterator[Any]:
-    """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
-    name = "text" if field is None else field
-    for path in files:
-        suffix = content_suffix(path)
-        if suffix == ".parquet":
-            yield from _parquet_parts(path, name, share)
-        else:
-            # A pipe has no name to tell its kind by, so naming a field does.
-            is_piped_records = field is not None and not path.is_file()
-            record_field = name if suffix in _RECORDS or is_piped_records else None
-            yield _native.TextFile(path, whole, record_field, encoding_label(encoding), share)
+    return itertools.chain.from_iterable(parts_by_file(files, field, encoding, whole, share))
 
 
 def _parquet_parts(path: pathlib.Path, field: str, share: tuple[int, int]) -> Iterator[Any]:

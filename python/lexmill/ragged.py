@@ -117,7 +117,8 @@ class Ragged:
 
     def select(self, wanted: Array) -> Ragged:
         """The same rows, with only the values where the flat mask `wanted` is true."""
-        return Ragged(self.ids[wanted], np.concatenate([[0], np.cumsum(wanted)])[self.offsets])
+        mask = np.asarray(wanted, bool)
+        return Ragged(self.ids[mask], np.concatenate([[0], np.cumsum(mask)])[self.offsets])
 
     def blocks(self, size: int = 1 << 20) -> Iterator[Ragged]:
         """Views of consecutive rows, of about `size` values each."""

@@ -8,6 +8,7 @@ import json
 import lzma
 import pickle
 import random
+from compression import zstd
 
 import numpy as np
 import pytest
@@ -16,6 +17,11 @@ from lexmill import Ragged, Tokenizer, Word2Vec
 
 TEXT = "café au lait\n\ncafé noir\n"
 RECORDS = "".join(json.dumps({"id": 1, "text": line}) + "\n" for line in TEXT.splitlines())
+
+
+def with_largest_window(text):
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    return compressor.compress(text.encode()) + compressor.flush()
 
 
 def counts(path, **options):
@@ -32,7 +38,9 @@ def counts(path, **options):
         lambda text: text.replace("\n", "\r\n\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.rstrip().encode(),
-        *(lambda text, own=own: own.compress(text.encode()) for own in (gzip, bz2, lzma)),
+        *(lambda text, own=own: own.compress(text.encode()) for own in (gzip, bz2, lzma, zstd)),
+        lambda text: b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(text.encode()),
+        with_largest_window,
     ],
 )
 def test_files_as_people_save_them(name, text, save, tmp_path):
@@ -45,12 +53,14 @@ def test_files_as_people_save_them(name, text, save, tmp_path):
     [
         ("a.txt", b"fine\n" + TEXT.encode("cp1252"), r"a\.txt, line 2.*encoding="),
         ("a.txt", TEXT.encode("utf-16-le"), "encoding="),
+        ("a.txt", TEXT.encode("utf-16")[:-1], "line 3"),
+        ("a.txt", "a\n\ud800b".encode("utf-16", "surrogatepass"), "line 2"),
         ("a.txt.gz", gzip.compress(TEXT.encode())[:-9], "cut short"),
         ("a.jsonl", b'{"text": "a"}\n{"body": "b"}\n', "line 2.*field="),
         ("a.jsonl", b'{"text": null}\n', "line 1.*string"),
         ("a.jsonl", b'{"a": ' + b"[" * 10**6, "line 1"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_file_names_its_cause(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
@@ -95,3 +105,30 @@ def test_ragged_behaves_as_a_list_of_lists(tmp_path):
     assert pickle.loads(pickle.dumps(Ragged.load(tmp_path / "ids"))).tolist() == rows[5:]
     with pytest.raises(IndexError):
         ragged[30]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "shift_jis", "euc_kr", "gb18030"])
+def test_a_long_text_in_another_encoding_is_exact_or_refused(encoding, tok, tmp_path):
+    lines = [f"{number} 日本語\n" for number in range(30_000)]
+    (tmp_path / "a.txt").write_text("".join(lines), encoding, newline="")
+    ids = tok.encode_files(tmp_path / "a.txt", tmp_path / "ids", encoding=encoding)
+    assert tok.decode_batch(ids) == lines
+    with (tmp_path / "a.txt").open("ab") as file:
+        file.write(b"\x90")
+    with pytest.raises(ValueError, match=r"line 30001.*encoding="):
+        tok.encode_files(tmp_path / "a.txt", tmp_path / "ids", encoding=encoding)
+
+
+def test_a_field_is_never_ignored(tmp_path):
+    (tmp_path / "part-0").write_text(RECORDS)
+    (tmp_path / "part-1").write_bytes(bz2.compress(b""))
+    assert counts(tmp_path, field="text") == {"café": 2, "au": 1, "lait": 1, "noir": 1}
+    (tmp_path / "plain.csv").write_text("text\nnoir\n")
+    with pytest.raises(ValueError, match=r"plain\.csv, line 1"):
+        counts(tmp_path, field="text")
+    (tmp_path / "part-0").rename(tmp_path / "a.jsonl")
+    assert counts(tmp_path, field="text")["noir"] == 2
+
+
+def test_a_mask_of_zeros_and_ones_selects():
+    assert Ragged(np.arange(4), [0, 2, 4]).select([1, 0, 1, 1]).tolist() == [[0], [2, 3]]

@@ -164,11 +164,17 @@ def decode(tokenizer: str, files: tuple[str, ...], skip_special: bool) -> None:
 @options.encoding
 @options.threads
 def count(
-    tokenizer: str, files: tuple[str, ...], adds: bool, threads: int | None, **reading: Any
+    tokenizer: str,
+    files: tuple[str, ...],
+    adds: bool,
+    threads: int | None,
+    document: str,
+    **reading: Any,
 ) -> None:
     """Count the tokens of each file."""
     model, paths = _open(tokenizer), options.input_files(files)
     shared: Any = options.given({"threads": threads})
-    counts = [model._count_parts(_parts([path], **reading), adds, **shared).sum() for path in paths]
+    by_file = _sources.parts_by_file(paths, **reading, whole=document == "file")
+    counts = [model._count_parts(parts, adds, **shared).sum() for parts in by_file]
     rows = [*zip(paths, counts, strict=True), ("total", sum(counts))]
     click.echo(counts[0] if len(paths) == 1 else table(rows))

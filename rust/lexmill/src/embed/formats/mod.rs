@@ -59,7 +59,7 @@ impl Vectors {
         } else if is_binary {
             binary::read(&mut buffered(whole), path, limit, encoding, job)
         } else {
-            text::read(&mut buffered(decoded(whole, encoding)), path, limit, job)
+            text::read(&mut buffered(decoded(whole, encoding).for_path(path)?), path, limit, job)
         };
         vectors.and_then(Self::checked).map_err(|error| error.at(path.display()))
     }

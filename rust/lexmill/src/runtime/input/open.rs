@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::transcode::decoded;
 use crate::runtime::{IoContext, Result, ensure, invalid};
 
 pub type Stream = Box<dyn Read + Send>;
@@ -20,14 +20,20 @@ pub fn open_bytes(path: &Path) -> Result<Stream> {
     let mut reader = BufReader::new(file);
     Ok(match reader.fill_buf().for_path(path)? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+        // The mark of a first block, or of the end of an empty file.
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
+        | [b'B', b'Z', b'h', _, 0x17, b'r', b'E', ..] => {
             Box::new(bzip2::bufread::MultiBzDecoder::new(reader))
         }
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(reader))
         }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            Box::new(zstd::Decoder::with_buffer(reader).for_path(path)?)
+        // pzstd starts with a frame to be skipped.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let mut decoder = zstd::Decoder::with_buffer(reader).for_path(path)?;
+            // As `zstd --long=31` needs. The window's pages are touched only as text fills them.
+            decoder.window_log_max(31).for_path(path)?;
+            Box::new(decoder)
         }
         _ => Box::new(reader),
     })
@@ -37,7 +43,7 @@ pub fn open_bytes(path: &Path) -> Result<Stream> {
 /// through unchecked: hand them to [`utf8`].
 pub fn open_text(path: &Path, encoding: Option<&str>) -> Result<Stream> {
     let encoding = other_encoding(encoding)?;
-    Ok(decoded(open_bytes(path)?, encoding))
+    decoded(open_bytes(path)?, encoding).for_path(path)
 }
 
 /// The encoding with this label, unless that is UTF-8.
@@ -49,20 +55,16 @@ pub fn other_encoding(label: Option<&str>) -> Result<Option<&'static Encoding>> 
     Ok(label.map(named).transpose()?.filter(|&found| found != encoding_rs::UTF_8))
 }
 
-/// As [`open_text`], for a file that is open already.
-pub fn decoded(bytes: Stream, encoding: Option<&'static Encoding>) -> Stream {
-    let mut decoding = DecodeReaderBytesBuilder::new();
-    decoding.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-    Box::new(decoding.build(bytes))
-}
-
 /// Checks a block of a file, which starts on line `first_line`.
 pub fn utf8<'a>(bytes: &'a [u8], path: &Path, first_line: usize) -> Result<&'a str> {
     let remedy = "if the file has another encoding, name it with encoding= (--encoding)";
     let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
         let line = first_line
             + memchr::memchr_iter(line_end(bytes), &bytes[..error.valid_up_to()]).count();
-        invalid!("{}, line {line}: not UTF-8; {remedy}", path.display())
+        invalid!(
+            "{}, line {line}: not UTF-8, or not in the encoding given; {remedy}",
+            path.display()
+        )
     })?;
     // Latin text in UTF-16 is valid UTF-8 too, and would be misread in silence.
     ensure!(
