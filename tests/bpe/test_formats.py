@@ -86,6 +86,9 @@ def test_export_to_tiktoken(pattern, tmp_path):
         r"(?im)^\w+|\S",
         r"(?m:^\w+)|\w+$|\S",
         r"[^]$ ]+|[]$]+| {1,2}+",
+        r"(?s)e.|(?-s:t.)|(?si:A.)|(?P<w>\p{Script=Latin}+)|\u{20}+|\P{gc=L}",
+        r"((?s)e.)|t.|(?P<c>\S)(?P=c)|\(?P<|\S",
+        r"((?m)^x)|^\w+|\S",
         r"(?x) \x65{1,2}+ | \d {1,3}+ | .",
     ],
 )
@@ -93,6 +96,14 @@ def test_a_rank_files_pattern_means_what_it_does_in_tiktoken(pattern, tmp_path):
     own = Tokenizer.train(samples.texts(), vocab_size=1500, special_tokens=[samples.END])
     specials = own.save_tiktoken(tmp_path / "ranks")["special_tokens"]
     assert_like_tiktoken(tmp_path / "ranks", pattern, specials)
+
+
+def test_a_pattern_in_rusts_syntax_is_saved_so_that_the_reference_reads_it():
+    pattern = r"(?s)e.|(?-s:t.)|(?P<w>\p{Script=Latin}+)|\u{20}+|\pN+"
+    own = Tokenizer.train(samples.texts(), vocab_size=600, pattern=pattern)
+    texts = [*samples.texts()[:50], "e\nt\n 12"]
+    expected = tokenizers.Tokenizer.from_str(own.to_str()).encode_batch(texts)
+    assert own.encode_batch(texts).tolist() == [row.ids for row in expected]
 
 
 def test_a_patterns_name_is_never_taken_for_a_regex(tok, tmp_path):

@@ -128,3 +128,16 @@ def test_a_pair_that_occurs_more_than_two_to_the_32_times():
 def test_bad_input(source, settings, error, message):
     with pytest.raises(error, match=message):
         Tokenizer.train(source, **settings)
+
+
+def test_extending_a_model_with_no_splitter():
+    file = json.loads(pipelines.both("llama2")[0].to_str())
+    file["model"]["merges"] = []
+    base, words = Tokenizer.from_str(json.dumps(file)), ["किताब", "สวัสดี"]
+    base.add_tokens(["xyzzy"])
+    text = f"{words[0]}, {words[1]} axyzzy bxyzzy cxyzzy"
+    more = Tokenizer.train([text] * 9, base=base, vocab_size=len(base) + 100)
+    assert more.tokenize(f"{words[0]}, {words[1]}") == [f"▁{words[0]}", ",", f"▁{words[1]}"]
+    assert more.decode(more.encode("qxyzzy", False)) == "qxyzzy"
+    theirs = tokenizers.Tokenizer.from_str(more.to_str())
+    assert more.encode(text).tolist() == theirs.encode(text).ids

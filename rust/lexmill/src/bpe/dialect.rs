@@ -82,22 +82,68 @@ pub fn spell_out_classes(pattern: &str, dialect: Dialect) -> Result<String> {
     Ok(out)
 }
 
+/// Respells what only Rust's engines can read, so that Oniguruma reads it too, with that meaning.
+pub fn in_common_syntax(pattern: &str) -> String {
+    // Whether `.` takes a line end, here and when each open group of flags began. As in
+    // fancy-regex, a flag outlasts any other group.
+    let (mut out, mut takes_all, mut groups) = (String::new(), false, Vec::new());
+    let mut items = items(pattern).peekable();
+    while let Some((item, depth)) = items.next() {
+        let flags = item.strip_prefix("(?").filter(|_| depth == 0);
+        if depth == 0 && item == "(" || flags.is_some_and(|flags| flags.ends_with(':')) {
+            groups.push(flags.map(|_| takes_all));
+        }
+        let opens_group = out.ends_with("(?") && !out.ends_with(r"\(?");
+        match (item.as_bytes(), depth) {
+            (b")", 0) => {
+                takes_all = groups.pop().flatten().unwrap_or(takes_all);
+                out += item;
+            }
+            (b".", 0) if takes_all => out += r"[\s\S]",
+            (b"P", 0) if opens_group && items.peek() == Some(&("<", 0)) => {}
+            _ if let Some(at) = flags.and_then(|flags| flags.find('s')) => {
+                takes_all = !item[..2 + at].contains('-');
+                let rest = item.replace('s', "").replace("-)", ")").replace("-:", ":");
+                out += rest.strip_prefix("(?)").unwrap_or(&rest);
+            }
+            ([b'\\', b'u', b'{', ..], _) => out += &item.replacen('u', "x", 1),
+            (&[b'\\', b'p' | b'P', class], _) => {
+                out += &format!("{}{{{}}}", &item[..2], char::from(class));
+            }
+            ([b'\\', b'p' | b'P', b'{', ..], _)
+                if let Some((name, value)) = item[3..].split_once('=')
+                    && matches!(
+                        &*name.to_lowercase(),
+                        "script" | "sc" | "general_category" | "gc"
+                    ) =>
+            {
+                out.extend([&item[..3], value]);
+            }
+            _ => out += item,
+        }
+    }
+    out
+}
+
 /// Rewrites classes, anchors and `{m,n}+` so that the other dialect reads them as `dialect` does.
 pub fn translate(pattern: &str, dialect: Dialect) -> Result<String> {
     let (is_rust, mut out, mut items) =
         (dialect == Dialect::Rust, String::new(), items(pattern).peekable());
     // Where in `out` the last thing that could be repeated starts, and whether `^` is at each line.
     let (mut atom, mut by_line) = (0, !is_rust);
-    // A group keeps both as they were when it began.
+    // A group keeps the first as it was when it began, and a group of flags both.
     let (mut groups, mut is_verbose) = (Vec::new(), false);
     while let Some((item, depth)) = items.next() {
         let is_flags = item.starts_with("(?");
         is_verbose |= is_flags && item.contains('x');
         match item {
             _ if depth > 0 || item.starts_with('{') || is_verbose && item.trim().is_empty() => {}
-            ")" => (atom, by_line) = groups.pop().unwrap_or((atom, by_line)),
+            ")" => {
+                let (start, outer) = groups.pop().unwrap_or((atom, None));
+                (atom, by_line) = (start, outer.unwrap_or(by_line));
+            }
             _ if item == "(" || is_flags && item.ends_with(':') => {
-                groups.push((out.len(), by_line))
+                groups.push((out.len(), is_flags.then_some(by_line)))
             }
             _ => atom = out.len(),
         }
@@ -108,9 +154,6 @@ pub fn translate(pattern: &str, dialect: Dialect) -> Result<String> {
             ("^" | "$", 0, true) => out += &format!("(?m:{item})"),
             ("^", 0, false) => out += r"\A",
             ("$", 0, false) => out += r"\z",
-            _ if is_rust && let [b'\\', b'p' | b'P', class] = item.as_bytes() => {
-                out += &format!("{}{{{}}}", &item[..2], char::from(*class))
-            }
             // Possessive in Rust, and a repeat of the repeat in Oniguruma.
             (_, 0, _) if item.starts_with('{') && items.next_if_eq(&("+", 0)).is_some() => {
                 out.insert_str(atom, if is_rust { "(?>" } else { "(?:" });

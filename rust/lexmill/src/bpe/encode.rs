@@ -9,7 +9,7 @@ use super::model::{Dropper, PieceEncoder, PieceScratch};
 use super::offsets::SpanFinder;
 use super::pipeline::{Run, Sink, Workspace};
 use super::segment::{Segment, Span};
-use super::split::pieces;
+use super::split::{Splitter, family, pieces};
 use crate::runtime::input::Part;
 use crate::runtime::memory::reserve_ahead;
 use crate::runtime::{Ragged, Result};
@@ -141,6 +141,7 @@ impl<'a> Encoder<'a> {
             specials,
             tracks_origins: self.options.with_spans,
             joins: model.word_joins(),
+            words: &Splitter::Known(family::GPT2),
         };
         let Scratch { workspace, pieces: scratch, by_piece } = &mut *self.scratch;
         let mut sink = TokenSink {

@@ -10,7 +10,7 @@ use super::normalize::{Normalizer, NormalizerSpec};
 use super::pre_tokenizers::{self, PreTokenizerSpec, PrependScheme};
 use super::regex::PatternSpec;
 use super::segment::Segment;
-use super::split::{self, Bounds, Packed, Splitter, family};
+use super::split::{self, Bounds, Packed, Splitter};
 use crate::runtime::{Result, ensure};
 
 /// Positions are 32 bits wide. The limit is on a stretch of text that cannot be cut.
@@ -68,6 +68,8 @@ pub struct Run<'a> {
     pub tracks_origins: bool,
     /// Lets a model with no splitter, such as Llama 2's, still work a word at a time.
     pub joins: Option<&'a Joins>,
+    /// Proposes where its words end. Cuts that a merge could cross are dropped.
+    pub words: &'a Splitter,
 }
 
 pub struct Pipeline {
@@ -200,7 +202,7 @@ impl Pipeline {
                     return Ok(());
                 }
                 let Some(prefix) = &self.prefix else {
-                    return self.split(segment, range, run.joins, splitting, sink);
+                    return self.split(segment, range, &run, splitting, sink);
                 };
                 let is_wanted = match prefix.scheme {
                     PrependScheme::Always => !(continues && range.start == 0),
@@ -211,7 +213,7 @@ impl Pipeline {
                     PrependScheme::Never => false,
                 };
                 let range = prefix.apply(segment, range, is_wanted, prefixed)?;
-                self.split(prefixed, range, run.joins, splitting, sink)
+                self.split(prefixed, range, &run, splitting, sink)
             })
         })
     }
@@ -220,7 +222,7 @@ impl Pipeline {
         &self,
         segment: &Segment,
         range: Range<usize>,
-        joins: Option<&Joins>,
+        run: &Run,
         Splitting { bounds, packed }: &mut Splitting,
         sink: &mut impl Sink,
     ) -> Result<()> {
@@ -235,15 +237,14 @@ impl Pipeline {
             packed.flush(segment, emit);
             return Ok(());
         }
-        let Some(joins) = joins.filter(|_| self.splitters.is_empty()) else {
+        let Some(joins) = run.joins.filter(|_| self.splitters.is_empty()) else {
             return split::split(&self.splitters, padded, range, bounds, &mut |bounds| {
                 sink.pieces(segment, bounds)
             });
         };
         sink.unsplit(segment, range, |sink, range| {
-            // GPT-2's scanner proposes cuts, and those that a merge could cross are dropped.
             let (can_join, mut start, end) = (joins.test(), range.start as u32, range.end);
-            split::split(&[Splitter::Known(family::GPT2)], padded, range, bounds, &mut |bounds| {
+            split::split(std::slice::from_ref(run.words), padded, range, bounds, &mut |bounds| {
                 let mut kept = 0;
                 bounds[0] = start;
                 for index in 1..bounds.len() {

@@ -74,6 +74,10 @@ impl Truncation {
             }
         };
         ensure!(
+            second > 0 || self.strategy == Strategy::OnlyFirst,
+            "truncation=\"only_second\" has no second text to cut; pass pairs=, or use \"longest_first\""
+        );
+        ensure!(
             uncut < budget,
             "the text that may not be cut leaves no room for the other; raise max_length or use truncation=\"longest_first\""
         );

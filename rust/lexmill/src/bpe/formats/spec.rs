@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::bpe::added::AddedToken;
 use crate::bpe::decode::DecoderSpec;
+use crate::bpe::dialect::in_common_syntax;
 use crate::bpe::model::alphabet::ModelOptions;
 use crate::bpe::normalize::NormalizerSpec;
 use crate::bpe::pre_tokenizers::PreTokenizerSpec;
@@ -45,10 +46,10 @@ fn component<T: DeserializeOwned>(role: &str, value: &Value) -> Result<Option<T>
 impl Spec {
     /// A byte-level tokenizer that splits by this regex, or by the known pattern of this name.
     pub fn byte_level(pattern: &str) -> Result<Self> {
-        let regex = portable_spelling(pattern)?;
+        let regex = in_common_syntax(portable_spelling(pattern)?);
         let byte_level = |use_regex| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": use_regex});
         let split = json!({"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": false});
-        let pre_tokenizer = match Family::of(regex) {
+        let pre_tokenizer = match Family::of(&regex) {
             Some(GPT2) => byte_level(true),
             _ => json!({"type": "Sequence", "pretokenizers": [split, byte_level(false)]}),
         };
@@ -59,7 +60,7 @@ impl Spec {
     /// `pattern`, or else what white space separates.
     pub fn with_word_suffix(suffix: &str, unknown: &str, pattern: Option<&str>) -> Result<Self> {
         let keep_matches = |regex| json!({"type": "Split", "pattern": {"Regex": regex}, "behavior": "Removed", "invert": true});
-        let regex = pattern.map(portable_spelling).transpose()?;
+        let regex = pattern.map(portable_spelling).transpose()?.map(in_common_syntax);
         Ok(Self {
             pre_tokenizer: regex.map_or(json!({"type": "WhitespaceSplit"}), keep_matches),
             decoder: json!({"type": "BPEDecoder", "suffix": suffix}),

@@ -5,10 +5,16 @@ use std::ops::Range;
 use crate::bpe::Tokenizer;
 use crate::bpe::added::Specials;
 use crate::bpe::pipeline::{Run, Sink, Workspace};
+use crate::bpe::regex::PatternSpec;
 use crate::bpe::segment::Segment;
-use crate::bpe::split::pieces;
+use crate::bpe::split::{Behavior, Splitter, family, pieces};
 use crate::runtime::input::{Chunk, Recut, Source};
 use crate::runtime::{Counter, Job, Result, TotalCounts, WordCounts, ensure};
+
+/// What can become a token in a model with no splitter. It is GPT-2's pattern, except that marks
+/// and joiners are part of words, as the vowels of Hindi and Thai have to be. A normalizer may
+/// have written its spaces as `▁`.
+const WORDS: &str = r"'s|'t|'re|'ve|'m|'ll|'d|[ ▁]?(?:[\p{L}\p{M}\p{Join_Control}]+|\p{N}+|[^\s▁\p{L}\p{M}\p{N}]+)|\s+(?!\S)|[\s\S]";
 
 impl Sink for Counter<'_> {
     fn added(&mut self, _: u32, _: &Segment, _: Range<usize>) {}
@@ -32,6 +38,10 @@ pub fn count(
         );
         Ok(())
     };
+    let words = match tokenizer.pipeline.has_splitter() {
+        true => Splitter::Known(family::GPT2),
+        false => Splitter::new(&PatternSpec::Regex(WORDS.into()), Behavior::Isolated, false)?,
+    };
     job.begin("counting", "B", None);
     let chunks = Recut::new(source, |text| tokenizer.cuts.last_before(text, text.len()));
     let count_chunk = |(counts, workspace): &mut (WordCounts, Workspace), chunk: Chunk| {
@@ -43,6 +53,7 @@ pub fn count(
                 specials: Specials::All,
                 tracks_origins: false,
                 joins: tokenizer.model.word_joins(),
+                words: &words,
             };
             tokenizer.pipeline.run(part.text, run, workspace, &mut counter)?;
         }

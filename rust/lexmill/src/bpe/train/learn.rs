@@ -25,11 +25,12 @@ const LEAST_SHARED_SITES: usize = 500;
 /// A longer list of sites has its own memory, which is freed when it has served.
 const MOST_POOLED: usize = 200;
 
-#[derive(Clone, Copy)]
 pub struct Limits {
     pub vocab_size: usize,
     pub min_count: u64,
     pub length: usize,
+    /// Added tokens, which no merge may spell: they are matched and decoded by rules of their own.
+    pub reserved: Lexicon,
 }
 
 struct Occurrences {
@@ -90,8 +91,8 @@ pub fn learn(
     let mut learner = Learner {
         shards: words::shards(&counts, model, job)?,
         symbols: (0..tokens.len() as u32).map(symbol).collect(),
-        limits,
         floor: limits.min_count.max(guess_floor(&counts, wanted)),
+        limits,
         pairs: HashMap::default(),
         queue: Queue::new(),
         changes: (0..job.threads() as u32)
@@ -102,7 +103,7 @@ pub fn learn(
     learner.index(job)?;
 
     let mut merges = Vec::new();
-    while tokens.len() < limits.vocab_size {
+    while tokens.len() < learner.limits.vocab_size {
         let round = learner.choose_round(tokens);
         ensure!(
             learner.symbols.len() <= words::NONE as usize,
@@ -115,8 +116,8 @@ pub fn learn(
             );
             learner.merge(&round, job)?;
             job.advance(round.len())?;
-        } else if learner.floor > limits.min_count {
-            learner.floor = limits.min_count.max(learner.floor / 8);
+        } else if learner.floor > learner.limits.min_count {
+            learner.floor = learner.limits.min_count.max(learner.floor / 8);
             learner.index(job)?;
         } else {
             break;
@@ -220,7 +221,11 @@ impl Learner {
             };
             let ([first, second], known) =
                 (pair.map(|own| self.symbols[own as usize]), tokens.len());
-            let id = tokens.intern(&[tokens.get(first.id), tokens.get(second.id)].concat());
+            let spelling = [tokens.get(first.id), tokens.get(second.id)].concat();
+            if self.limits.reserved.find(&spelling).is_some() {
+                continue;
+            }
+            let id = tokens.intern(&spelling);
             round.push(Merge { pair, merged: self.symbols.len() as u32, sites });
             let (slots, length) = (first.slots + second.slots, first.length + second.length);
             self.symbols.push(Symbol { id, slots, length });

@@ -96,6 +96,7 @@ impl Trainer {
             vocab_size: wanted,
             min_count: self.options.min_frequency.max(1),
             length: self.options.max_token_length.unwrap_or(usize::MAX),
+            reserved: spec.added_tokens.iter().map(|token| &token.content).collect(),
         };
         merges.extend(learn::learn(counts, &start.model, &mut tokens, limits, job)?);
         if self.is_new {
