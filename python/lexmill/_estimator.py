@@ -102,6 +102,11 @@ class Estimator:
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted[0] in vars(self)
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(None, TargetTags(required=False), input_tags=InputTags(two_d_array=False))
+
     def _saved_params(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._defaults() if name not in self._unsaved}
 

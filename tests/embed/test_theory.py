@@ -11,6 +11,7 @@ import scipy.linalg
 from gensim.models.phrases import Phrases as GensimPhrases
 from scipy.special import logsumexp
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.pipeline import make_pipeline
 
 import samples
 from lexmill import LSA, PMI, GloVe, LanguageModel, Phrases, Word2Vec
@@ -177,3 +178,17 @@ def test_phrases_are_gensims(settings, tmp_path):
     model = Word2Vec.load(tmp_path / "model")
     assert model.phrases.export_phrases() == own.export_phrases()
     assert len(own.export_phrases().keys() & set(model.wv)) > 50
+
+
+@pytest.mark.parametrize("repeats", [5000, 100_000])
+def test_one_long_document_hides_no_dimension_from_lsa(repeats):
+    documents = [*map(" ".join, samples.topics()[:300]), "river1 river2 " * repeats]
+    model = LSA(vector_size=5, weighting="count", min_count=1, iterations=20).fit(documents)
+    matrix = CountVectorizer(analyzer=str.split).fit_transform(documents).toarray()
+    np.testing.assert_allclose(model.singular_values, scipy.linalg.svdvals(matrix)[:5], rtol=1e-3)
+
+
+def test_lsa_can_end_a_pipeline():
+    pipeline = make_pipeline(LSA(vector_size=5)).fit(samples.topics())
+    found = pipeline.transform(samples.topics())
+    np.testing.assert_allclose(found, pipeline[0].document_vectors, atol=1e-3)

@@ -76,6 +76,13 @@ class LSA(FactorizedModel):
             rows, cosines = nearest(vector, self.document_vectors, scales, topn, None, job)
         return list(zip(rows[0].tolist(), cosines[0].tolist(), strict=True))
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        return tags
+
     def _projection(self) -> tuple[Floats, Floats]:
         """V, and the inverse lengths of the documents."""
         if "_derived" not in vars(self):

@@ -58,7 +58,12 @@ def truncated_svd(
     basis -= 0.5
     for step in range(iterations + 1):
         job.report("factorizing", "passes", step, iterations + 1)
-        basis = _orthonormalize(second.multiply(first.multiply(basis, job), job))
+        moved = _orthonormalize(second.multiply(first.multiply(basis, job), job))
+        if not moved[:, min(moved.shape) - 1].any():
+            # Two products square the range of the values, which can drown the weak ones in noise.
+            image = _orthonormalize(first.multiply(basis, job))
+            moved = _orthonormalize(second.multiply(image, job))
+        basis = moved
     image = first.multiply(basis, job)
     values, rotation = _spectrum(image)
     if columns <= rows:
