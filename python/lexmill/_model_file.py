@@ -21,7 +21,7 @@ def to_json(settings: object) -> str:
         if isinstance(value, np.generic | np.ndarray):
             return value.tolist()
         if isinstance(value, set | frozenset):
-            return sorted(value)
+            return sorted(value, key=repr)
         raise TypeError(f"{value!r} is not valid as a setting")
 
     return json.dumps(settings, default=plain, allow_nan=False)

@@ -164,3 +164,16 @@ main(["bpe", "count", "tok.json", "topics.txt"])
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=tmp_path)
     assert (done.returncode, done.stderr == b"") == (1, is_quiet)
+
+
+def test_a_tagger_keeps_the_columns_that_it_was_trained_on(run, tmp_path):
+    sentences, labels = samples.tagged()
+    numbered = [[(str(at), word) for at, word in enumerate(own)] for own in sentences]
+    write_conll(tmp_path / "wide.conll", numbered, labels)
+    write_conll(tmp_path / "bare.conll", numbered)
+    run("crf train wide.conll -o own --columns 1")
+    assert run("crf evaluate own wide.conll") == run("crf evaluate own train.conll")
+    expected = run("crf tag own wide.conll --columns 1")
+    assert run("crf tag own wide.conll") == run("crf tag own bare.conll") == expected
+    run("crf train wide.conll -o more --warm-start own")
+    assert run("crf evaluate more wide.conll") == run("crf evaluate more train.conll")

@@ -121,3 +121,17 @@ def test_writing(tmp_path, name):
 def test_real_files(name, sentences, tokens):
     X, _ = read_conll(samples.real(samples.DATA, f"tagged/{name}"))
     assert (len(X), sum(map(len, X))) == (sentences, tokens)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "labels", "column", "message"),
+    [
+        (["a", "b"], [None, "O"], "upos", "partial label"),
+        (["a"], [{"O"}], "upos", "partial label"),
+        ([{"word": "a"}], ["O"], "upos", "feature dicts"),
+        (["a"], ["O"], "form", "cannot go under"),
+    ],
+)
+def test_what_a_file_cannot_hold_is_refused(tmp_path, sentence, labels, column, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        write_conll(tmp_path / "a.conllu", [sentence], [labels], label=column)

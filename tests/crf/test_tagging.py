@@ -9,7 +9,7 @@ from seqeval import metrics
 from seqeval import scheme as schemes
 
 import samples
-from lexmill import CRF, HMM, evaluate_tags
+from lexmill import CRF, HMM, chain, evaluate_tags
 
 X, Y = samples.tagged()
 SENTENCE = ["Ada", "flew", "Oslo", "Bay"]
@@ -128,11 +128,12 @@ def test_raw_text(tagger):
     assert tagger.tag_text(" ") == []
 
 
-def test_an_explanation_adds_up(tagger):
+def test_an_explanation_adds_up(unsure):
     sentence = X[0]
-    labels = tagger.predict([sentence])[0]
-    free = pickle.loads(pickle.dumps(tagger)).set_params(scheme=None)
-    for at, why in enumerate(tagger.explain(sentence)):
+    labels, reasons = unsure.predict([sentence])[0], unsure.explain(iter(sentence))
+    free = pickle.loads(pickle.dumps(unsure)).set_params(scheme=None)
+    assert len(reasons) == len(sentence)
+    for at, why in enumerate(reasons):
         logs = free.log_probability(
             [sentence] * 2, [labels, [*labels[:at], why.rival, *labels[at + 1 :]]]
         )
@@ -269,3 +270,21 @@ def test_tagging_by_index_scores_as_training_does_by_name(templates, simd):
             forward = np.logaddexp.reduce(forward[:, None] + edges[at], axis=0) + states[at]
         expected = np.exp(forward - np.logaddexp.reduce(forward))
         np.testing.assert_allclose(found[-1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [CRF, HMM])
+def test_a_set_of_forbidden_pairs_is_saved(kind, tmp_path):
+    kind(forbidden={("O", "B-LOC"), (None, "B-PER")}).fit(X[:30], Y[:30]).save(tmp_path / "model")
+    assert kind.load(tmp_path / "model").predict_single(SENTENCE)[0] != "B-PER"
+
+
+def test_constraints_that_would_forbid_nothing_are_refused():
+    with pytest.raises(TypeError, match="not a dict"):
+        chain.constraints({0: "O", 1: "B-X", 2: "I-X"}, "BIO")
+    with pytest.raises(ValueError, match="none of the labels"):
+        chain.constraints(["LABEL_0", "LABEL_1"], "BIO")
+
+
+def test_raw_text_in_other_scripts(tagger):
+    sentences = [["สวัสดี", "می\u200cخواهم", "今天好", "。"], ["明天", "？", "」"], ["好"]]
+    assert tagger._split("สวัสดี می\u200cخواهم 今天好。明天？」好")[0] == sentences

@@ -11,7 +11,7 @@ import click
 from .. import _native
 from .._sources import content_suffix, read_text
 from .._text import printable, table
-from ..crf.conll import Column, format_conll, parse_conll, read_conll
+from ..crf.conll import Column, Layout, format_conll, parse_conll
 from ..crf.crf import CRF
 from ..crf.hmm import HMM
 from ..crf.scores import evaluate_tags
@@ -47,6 +47,17 @@ def _load_for_words(path: str, threads: int | None = None) -> Tagger:
     if tagger.columns_ is None:
         raise ValueError(f"{path} takes feature dicts, which only its own Python code can make")
     return tagger
+
+
+def _read(
+    path: str,
+    usual: Layout | None,
+    columns: list[Column] | None,
+    label: Column | None,
+    encoding: str | None,
+) -> tuple[list[list[Any]], list[list[str]], Layout]:
+    wanted = "auto" if label is None else label
+    return parse_conll(read_text(path, encoding), path, columns, wanted, usual)
 
 
 @click.group()
@@ -91,20 +102,23 @@ def train(
     options.check_output(output, file, dev, warm_start, *features)
     if warm_start and any(features):
         raise click.UsageError("--warm-start keeps the model's templates, vectors and gazetteers")
-    reading = options.given({name: settings.pop(name) for name in ("columns", "label", "encoding")})
+    reading = {name: settings.pop(name) for name in ("columns", "label", "encoding")}
     settings["vectors"] = vectors and KeyedVectors.load(vectors)
     settings["gazetteers"] = {str(at): path for at, path in enumerate(gazetteers, 1)} or None
-    data = read_conll(file, **reading)
+    start = CRF.load(warm_start).set_params(warm_start=True) if warm_start else CRF()
+    usual = start._file_layout
+    sentences, labels, layout = _read(file, usual, **reading)
     tagger: Tagger
     if settings["algorithm"] != "hmm":
-        development = read_conll(dev, **reading) if dev else (None, None)
-        start = CRF.load(warm_start).set_params(warm_start=True) if warm_start else CRF()
-        tagger = start.set_params(**options.given(settings)).fit(*data, *development)
+        development = _read(dev, usual, **reading)[:2] if dev else (None, None)
+        tagger = start.set_params(**options.given(settings)).fit(sentences, labels, *development)
         tagger.set_params(warm_start=False)
     elif dev or warm_start:
         raise click.UsageError("an HMM is counted in one pass: it takes no --dev or --warm-start")
     else:
-        tagger = HMM(**options.given(settings | {"algorithm": None})).fit(*data)
+        tagger = HMM(**options.given(settings | {"algorithm": None})).fit(sentences, labels)
+    if usual or reading["columns"] or reading["label"] is not None:
+        tagger._file_layout = layout
     tagger.save(output)
     click.echo(f"{output}: {tagger._summary()}", err=True)
 
@@ -160,7 +174,10 @@ def tag(
         if is_raw:
             sentences: list[Any] = tagger._split(content)[0]
         else:
-            sentences = parse_conll(content, file, columns=columns, label=None)[0]
+            # A tagger on the first columns ignores the others, which can so be printed too.
+            usual = tagger._file_layout
+            is_first = usual is None or usual.columns == list(range(len(usual.columns)))
+            sentences = parse_conll(content, file, columns, None, None if is_first else usual)[0]
         labels = _label_columns(tagger, sentences, nbest, confidence)
         result = format_conll(sentences, labels, "upos" if is_universal else None)
     if output:
@@ -232,15 +249,13 @@ def evaluate(
 ) -> None:
     """Score a tagger on a labelled FILE."""
     options.check_output(plot, model, file, training)
-    tagger, (sentences, labels) = (
-        _load_for_words(model, threads),
-        read_conll(file, **options.given(reading)),
-    )
+    tagger = _load_for_words(model, threads)
+    sentences, labels, _ = _read(file, tagger._file_layout, **reading)
     words: dict[str, Any] = {}
     if training:
         words = {
             "sentences": sentences,
-            "training": read_conll(training, **options.given(reading))[0],
+            "training": _read(training, tagger._file_layout, **reading)[0],
         }
     scores = evaluate_tags(labels, tagger.predict(sentences), strict=strict, **words)
     click.echo(scores)

@@ -1,14 +1,23 @@
 """Files of labelled tokens: plain columns, and CoNLL-U."""
 
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
 
 from .. import _native, _sources
 from .._types import Path
 
 UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 Column = int | str
+
+
+class Layout(NamedTuple):
+    """How many columns a file has, those that make a token, and that of the label."""
+
+    width: int
+    columns: list[int]
+    label: int | None
 
 
 def _index(column: Column, count: int, is_universal: bool) -> int:
@@ -33,20 +42,28 @@ def read_conll(
     token is "form" and the label "upos"; multiword tokens and empty nodes are passed over. With
     `label=None` the file has no labels, and their lists are empty.
     """
-    return parse_conll(_sources.read_text(path, encoding), path, columns, label)
+    return parse_conll(_sources.read_text(path, encoding), path, columns, label)[:2]
 
 
 def parse_conll(
-    text: str, path: Path, columns: Sequence[Column] | None, label: Column | None
-) -> tuple[list[list[Any]], list[list[str]]]:
-    """`path` is for messages."""
+    text: str,
+    path: Path,
+    columns: Sequence[Column] | None,
+    label: Column | None,
+    usual: Layout | None = None,
+) -> tuple[list[list[Any]], list[list[str]], Layout]:
+    """`path` is for messages. A file as wide as the `usual` layout takes its defaults from it."""
+    layouts = []
 
     def choose(count: int, is_universal: bool) -> tuple[list[int], int | None]:
-        target = None
+        # With no labels, a file may lack their column, if that was the last.
+        lacks_label = usual and label is None and usual.label == count == usual.width - 1
+        like, target = usual if usual and (count == usual.width or lacks_label) else None, None
         if label is not None:
-            default = "upos" if is_universal else -1
+            default: Any = like.label if like else "upos" if is_universal else -1
             target = _index(default if label == "auto" else label, count, is_universal)
-        wanted = columns or (["form"] if is_universal else range(count)[:target])
+        plain = ["form"] if is_universal else range(count)[:target]
+        wanted = columns or (like.columns if like else plain)
         chosen = [_index(column, count, is_universal) for column in wanted]
         if not chosen:
             raise ValueError(
@@ -55,12 +72,13 @@ def parse_conll(
             )
         if target in chosen:
             raise ValueError(f"column {target} is the label, so it cannot be part of the tokens")
+        layouts.append(Layout(count, chosen, target))
         return chosen, target
 
     if isinstance(columns, str | int):
         columns = [columns]
     try:
-        return _native.parse_conll(text, choose)
+        return *_native.parse_conll(text, choose), layouts[0]
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -72,6 +90,8 @@ def format_conll(
 ) -> str:
     """Tab-separated rows, with a column for each of `labels`; or CoNLL-U, given their column."""
     blocks = []
+    if universal_label is not None and _index(universal_label, len(UNIVERSAL), True) < 2:
+        raise ValueError(f"the labels cannot go under {universal_label!r}, which the tokens need")
     for number, (tokens, *own) in enumerate(zip(sentences, *labels, strict=True)):
         if any(isinstance(part, str) for part in (tokens, *own)):
             raise TypeError(f"sentence {number} and its labels must be lists, not str")
@@ -79,6 +99,12 @@ def format_conll(
             raise ValueError(f"sentence {number} has {len(tokens)} tokens but {len(own[0])} labels")
         if not len(tokens):
             continue
+        if isinstance(tokens[0], Mapping):
+            raise TypeError(f"sentence {number} has feature dicts; a file holds words or columns")
+        if not all(
+            issubclass(kind, str | Integral) for kind in set(map(type, itertools.chain(*own)))
+        ):
+            raise TypeError(f"sentence {number} has a partial label; a file holds one str or int")
         cells: list[Any] = [tokens] if isinstance(tokens[0], str) else [*zip(*tokens, strict=True)]
         cells += [list(map(str, part)) for part in own]
         if universal_label is not None:

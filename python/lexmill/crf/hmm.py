@@ -18,6 +18,7 @@ class HMM(Tagger):
     #: Words that occur at most this often stand in for the unknown ones.
     rare_count: int = 10
 
+    _habits = Tagger._habits | {"seed": "it draws nothing at random"}
     _ranges = {"smoothing": (1e-12, 1e12), "max_suffix": (0, 100), "rare_count": (0, 2**62)}
 
     def fit(self, X: Sentences, y: PartialLabels) -> Self:

@@ -1,6 +1,6 @@
 """Span labels such as B-PER: which scheme they follow, what it forbids, and the spans they mark."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -143,6 +143,16 @@ def constraints(
 
     In a pair, None is the start of a sentence on the left, and its end on the right.
     """
+    if isinstance(labels, Mapping):
+        raise TypeError("labels must be a list in the order of their ids, not a dict")
+    if scheme is not None and (SpanLabels(labels).roles == OUTSIDE).all() and set(labels) != {"O"}:
+        raise ValueError(f"none of the labels fits {scheme}, as B-PER and I-PER do: {labels}")
+    return allowed_scores(labels, scheme, forbidden)
+
+
+def allowed_scores(
+    labels: Sequence[Label], scheme: str | None, forbidden: Iterable[Pair]
+) -> Constraints:
     allowed = np.ones((len(labels) + 1,) * 2, bool)
     if scheme is not None:
         allowed &= SpanLabels(labels).allowed(scheme_named(scheme))

@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from .._model_file import Entries, Stored
 from .._types import Array, Integers
 from ..ragged import Ragged
 from .answers import Contribution, Explanation, Span, TaggedText, TextSpan
+from .conll import Layout
 from .data import PartialLabels, Sentences
-from .schemes import Constraints, Label, Pair, Scheme, SpanLabels, constraints, scheme_named
+from .schemes import Constraints, Label, Pair, Scheme, SpanLabels, allowed_scores, scheme_named
 from .scores import evaluate_tags
 from .text import split_text
 
@@ -41,6 +42,9 @@ class Tagger(Estimator):
         "_training_columns",
         "losses_",
     )
+
+    #: The columns that `lexmill crf train` was told to read.
+    _file_layout = cast("Layout | None", None)
 
     if TYPE_CHECKING:
 
@@ -145,12 +149,13 @@ class Tagger(Estimator):
         """The share of tokens that get the right label."""
         return evaluate_tags(y, self.predict(X)).accuracy
 
-    def explain(self, sentence: Sequence[Any]) -> list[Explanation]:
+    def explain(self, sentence: Sequence[Any] | Iterator[Any]) -> list[Explanation]:
         """Why each token got its label rather than the runner-up, given its neighbours' labels."""
+        sentence = list(sentence) if isinstance(sentence, Iterator) else sentence
         path = self._confident([sentence], None)[0].ids.tolist()
         marginals, transitions = self.predict_proba([sentence])[0], self._engine.transitions()
-        explanations = []
-        for at, attributes in enumerate(self._engine.evidence([sentence])):
+        evidence, explanations = self._engine.evidence([sentence]), []
+        for at, attributes in enumerate(evidence):
             others = np.where(np.arange(len(self.classes_)) == path[at], -1, marginals[at])
             pair, previous = [path[at], int(others.argmax())], path[at - 1] if at else None
             scores: dict[str, Array] = {}
@@ -162,6 +167,11 @@ class Tagger(Estimator):
                 scores[f"after {self.classes_[previous]}"] = transitions[previous, pair]
             for following in path[at + 1 : at + 2]:
                 scores[f"before {self.classes_[following]}"] = transitions[pair, following]
+                for name, value, features in evidence[at + 1]:
+                    for before, label, weight in features:
+                        if label == following and before in pair:
+                            key, part = f"next {name}", value * weight * np.equal(pair, before)
+                            scores[key] = scores.get(key, 0) + part
             parts = [Contribution(name, *both.tolist()) for name, both in scores.items()]
             parts.sort(key=lambda part: -abs(part.score - part.rival_score))
             chosen, rival = (self.classes_[index] for index in pair)
@@ -200,9 +210,9 @@ class Tagger(Estimator):
         return len(self._engine.__getnewargs__()[0])
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags
-
-        return Tags(None, TargetTags(required=True), input_tags=InputTags(two_d_array=False))
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _DERIVED}
@@ -228,10 +238,10 @@ class Tagger(Estimator):
         for name in _DERIVED:
             vars(self).pop(name, None)
         self._engine, self.classes_, self.scheme_ = engine, classes, scheme
-        self._training_columns = columns
+        self._training_columns, self._file_layout = columns, None
 
     def _constraints(self, classes: list[Label], inferred: Scheme | None) -> Constraints:
-        return constraints(
+        return allowed_scores(
             classes, inferred if self.scheme == "auto" else self.scheme, self.forbidden
         )
 
@@ -297,6 +307,7 @@ class Tagger(Estimator):
             "classes": self.classes_,
             "scheme": self.scheme_,
             "columns": self._training_columns,
+            "file_layout": self._file_layout,
         }
         return facts, {"tagger": self._engine}
 
@@ -304,4 +315,6 @@ class Tagger(Estimator):
         facts = stored.settings
         scheme = facts["scheme"] and scheme_named(facts["scheme"])
         self._adopt(stored.file.tagger(), list(facts["classes"]), scheme, int(facts["columns"]))
+        if layout := facts.get("file_layout"):
+            self._file_layout = Layout(int(layout[0]), list(map(int, layout[1])), int(layout[2]))
         self._decoder()

@@ -3,29 +3,36 @@
 import functools
 import itertools
 import re
+import unicodedata
 
 import numpy as np
 
 from .._types import Integers
 
-# `\w` leaves out combining marks, without which many scripts would fall apart.
-_WORD = r"[\w\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff]"
-_TOKEN = rf"""(
+#: `WORD` stands for a character of a word.
+_TOKEN = r"""(
     (?:https?://|www\.)[^\s<>"]*[^\s<>".,;:!?')\]]
-  | [\w.+-]{{1,64}}@\w[\w-]*(?:\.[\w-]+)+
-  | (?:[^\W\d]\.){{2,}} | (?:Mrs?|Ms|Dr|Prof|Sra?|St|Jr|Inc|Ltd|Corp|Co|vs|[A-HJ-Z])\.(?=\s)
+  | [\w.+-]{1,64}@\w[\w-]*(?:\.[\w-]+)+
+  | (?:[^\W\d]\.){2,} | (?:Mrs?|Ms|Dr|Prof|Sra?|St|Jr|Inc|Ltd|Corp|Co|vs|[A-HJ-Z])\.(?=\s)
   | \d+(?:[.,:/]\d+)+
-  | {_WORD}{{1,20}}?(?=n['’]t\b) | n['’]t\b | (?<=\w)['’](?:s|re|ve|ll|d|m)\b
-  | [\#@]?{_WORD}+(?:(?:-|&|['’](?!(?:s|re|ve|ll|d|m)\b)){_WORD}+)*
-  | \.{{2,}} | -{{2,}} | [!?]+ | \S
+  | WORD{1,20}?(?=n['’]t\b) | n['’]t\b | (?<=\w)['’](?:s|re|ve|ll|d|m)\b
+  | [\#@]?WORD+(?:(?:[-&\u200c\u200d]|['’](?!(?:s|re|ve|ll|d|m)\b))WORD+)*
+  | \.{2,} | -{2,} | [!?]+ | \S
 )"""
 #: After a full stop, and any closing marks, that no lower-case word follows; or at a blank line.
-_SENTENCE_END = r"""[.!?。…]["'”’)\]]*(?=\s+[^\sa-z])|\n[ \t\r]*(?=\n)"""
+#: Chinese and Japanese leave no space after theirs.
+_SENTENCE_END = r"""[.!?…]["'”’)\]]*(?=\s+[^\sa-z])|[。！？]+["'”’)\]」』）]*|\n[ \t\r]*(?=\n)"""
 
 
 @functools.cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    return re.compile(_TOKEN, re.VERBOSE), re.compile(_SENTENCE_END)
+    # `\w` leaves out combining marks, without which many scripts would fall apart. Those from
+    # U+FE00 on mostly belong to emoji.
+    chars = map(chr, range(0x300, 0xFE00))
+    marks = "".join(char for char in chars if unicodedata.category(char) in ("Mn", "Mc"))
+    return re.compile(_TOKEN.replace("WORD", rf"[\w{marks}]"), re.VERBOSE), re.compile(
+        _SENTENCE_END
+    )
 
 
 def split_text(text: str) -> tuple[list[list[str]], Integers]:
