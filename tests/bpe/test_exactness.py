@@ -145,10 +145,11 @@ def test_corpora(name, corpus, request):
         assert_same(name, [json.loads(line)["text"] for line in kept[start : start + 500]])
 
 
+@pytest.mark.parametrize("chars", [" aéЖ中丮文あ😀", "中丮文席あぁ席ก각a"])
 @pytest.mark.parametrize("seed", range(40))
-def test_merges_that_take_characters_apart(seed):
-    """Random merges of bytes, in any order, are the hardest on the folding of characters."""
-    rng, chars = random.Random(seed), " aéЖ中丮文あ😀"
+def test_merges_that_take_characters_apart(seed, chars):
+    """Random merges of bytes, in any order, are the hardest on folding and on dividing pieces."""
+    rng = random.Random(seed)
     spell = pipelines.BARE_BYTES.pre_tokenize_str
     texts = ["".join(rng.choices(chars, k=rng.randrange(1, 12))) for _ in range(400)]
     vocab = {char: id_ for id_, char in enumerate(sorted(pipelines.BARE_BYTES.alphabet()))}
@@ -162,7 +163,11 @@ def test_merges_that_take_characters_apart(seed):
     merges = list(dict.fromkeys(merges))
     if seed % 2:
         rng.shuffle(merges)
-    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
+    # Tokens that no merge builds count only as whole pieces, and only with `ignore_merges`.
+    for text in texts[20 : 20 + seed % 4]:
+        vocab.setdefault(spell(text[:2])[0][0], len(vocab))
+    model = tokenizers.models.BPE(vocab, merges, ignore_merges=seed % 3 > 0)
+    reference = tokenizers.Tokenizer(model)
     reference.pre_tokenizer = pipelines.BARE_BYTES
     own = Tokenizer.from_str(reference.to_str())
     assert own.encode_batch(texts).tolist() == [row.ids for row in reference.encode_batch(texts)]

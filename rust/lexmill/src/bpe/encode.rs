@@ -178,7 +178,7 @@ impl Sink for TokenSink<'_> {
     fn pieces(&mut self, segment: &Segment, bounds: &[u32]) {
         let padded = segment.padded().as_bytes();
         if !self.needs_each_piece() {
-            return self.encoder.push::<false>(padded, bounds);
+            return self.encoder.push_text(padded, bounds);
         }
         let PieceEncoder { model, scratch, rows } = &mut self.encoder;
         self.by_piece.clear();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cache::{self, Key};
+use super::cache::{self, Key, Packed};
 use crate::runtime::Ragged;
 use crate::runtime::memory::extend_short;
 
@@ -92,13 +92,14 @@ impl Deferred {
         let beyond_ascii = key.iter().fold(0, |any, word| any | !word & word << 1);
         let is_ascii =
             beyond_ascii & 0x8080_8080_8080_8080 == 0 && (len < 32 || padded[range].is_ascii());
+        // Short ASCII seldom has too many ids for the first cache.
+        let sure_to_fit = if is_ascii { 15 } else { Packed::<2>::MOST };
         self.keys.push(Keys {
             key,
             short_hash: cache::hash([key[0], key[1]]),
             long_hash: hash,
             is_short: len < 16,
-            // Short ASCII seldom has too many ids for the first cache.
-            may_be_long: (len < 32) & ((len >= 16) | !is_ascii) & (hash & long_sample == 0),
+            may_be_long: (len < 32) & (len > sure_to_fit) & (hash & long_sample == 0),
             is_ascii,
         });
         self.keys.last()

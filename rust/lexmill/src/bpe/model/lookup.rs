@@ -10,6 +10,7 @@ use super::cache::{Packed, Table};
 use super::characters::Characters;
 use super::deferred::{Deferred, Keys};
 use super::favourites::Favourites;
+use super::fragments::is_wide;
 use super::hits::Stage;
 use super::merge::{MergeScratch, are_few};
 use super::{Dropper, Model};
@@ -55,6 +56,21 @@ pub struct PieceEncoder<'a> {
 }
 
 impl PieceEncoder<'_> {
+    /// As [`Self::push`], with no rows, which leaves it free to divide the pieces further.
+    pub fn push_text(&mut self, padded: &[u8], bounds: &[u32]) {
+        dispatch!(simd => self.push_divided(simd, padded, bounds));
+    }
+
+    #[simd]
+    fn push_divided<S: Simd>(&mut self, simd: S, padded: &[u8], bounds: &[u32]) {
+        match is_wide(simd, padded, bounds).then(|| self.model.spanned()).flatten() {
+            Some(spanned) => {
+                spanned.divide(padded, bounds, |finer| self.push::<false>(padded, finer))
+            }
+            None => self.push::<false>(padded, bounds),
+        }
+    }
+
     /// With `ENDS_ROWS`, each piece ends a row. Some ids may be missing until [`Self::settle`].
     pub fn push<const ENDS_ROWS: bool>(&mut self, padded: &[u8], bounds: &[u32]) {
         dispatch!(simd => self.push_cached::<_, ENDS_ROWS>(simd, padded, bounds));

@@ -8,6 +8,7 @@ mod deferred;
 mod dropout;
 mod favourites;
 mod folds;
+mod fragments;
 mod hits;
 mod joins;
 mod long_rows;
@@ -31,6 +32,7 @@ use crate::runtime::{Buffer, Lexicon, Ragged, Result, ensure};
 use alphabet::{Alphabet, ModelOptions, Spelling};
 use cache::Cache;
 use folds::Folds;
+use fragments::Spanned;
 use merge::Merger;
 use pairs::{NO_ID, NO_RANK, Pairs};
 use solitary::Solitary;
@@ -100,6 +102,7 @@ pub struct Model {
     token_filter: OnceBox<TokenFilter>,
     folds: OnceBox<Folds>,
     solitary: OnceBox<Solitary>,
+    spanned: OnceBox<Option<Spanned>>,
     early_pairs: OnceBox<Pairs>,
     /// Pieces of up to 15 bytes and 6 ids.
     short: Cache<2>,
@@ -125,6 +128,7 @@ impl Model {
             token_filter: OnceBox::new(),
             folds: OnceBox::new(),
             solitary: OnceBox::new(),
+            spanned: OnceBox::new(),
             early_pairs: OnceBox::new(),
             short: Cache::new(SHORT_CACHE_BYTES),
             long: Cache::new(LONG_CACHE_BYTES),
@@ -145,19 +149,24 @@ impl Model {
         }
     }
 
-    /// The ids of a few pieces, found without the caches.
-    pub fn encode_uncached(&self, pieces: &Ragged<u8>) -> Ragged<u32> {
+    fn merge_uncached(&self, pieces: &Ragged<u8>) -> Ragged<u32> {
         let (mut symbols, mut merged) = Default::default();
         self.symbols(pieces.rows(), &mut symbols);
         if self.tables.merges().is_empty() {
             return symbols;
         }
         dispatch!(simd => self.merger().merge(simd, &symbols, None, &mut Default::default(), &mut merged));
-        let whole =
-            self.whole_tokens(pieces.rows().filter(|_| self.ignore_merges), &mut Ragged::default());
-        let row = |index| {
-            whole.get(index).and_then(Option::as_ref).map_or(&merged[index], std::slice::from_ref)
-        };
+        merged
+    }
+
+    /// The ids of a few pieces, found without the caches.
+    pub fn encode_uncached(&self, pieces: &Ragged<u8>) -> Ragged<u32> {
+        let merged = self.merge_uncached(pieces);
+        if !self.ignore_merges {
+            return merged;
+        }
+        let whole = self.whole_tokens(pieces.rows(), &mut Ragged::default());
+        let row = |index: usize| whole[index].as_ref().map_or(&merged[index], std::slice::from_ref);
         (0..pieces.len()).map(|index| row(index).iter().copied()).collect()
     }
 

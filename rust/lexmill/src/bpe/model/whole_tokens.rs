@@ -80,6 +80,7 @@ impl Model {
             self.token_filter.get_or_init(|| Box::new(TokenFilter::new(self, &texts)));
         }
         self.can_fold().then(|| self.folds());
+        self.spanned();
         let Ragged { values: padded, offsets } = texts;
         let bounds: Vec<u32> =
             offsets.into_iter().take(MOST).map_while(|at| at.try_into().ok()).collect();

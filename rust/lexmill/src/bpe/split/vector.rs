@@ -1,7 +1,7 @@
 //! Finds the pieces of a known pattern 64 bytes at a time, by arithmetic on class masks.
 //!
 //! Bit `i` of a mask describes byte `i`, so `mask << 1` means "comes after". Every block begins
-//! where a piece begins, and no pattern looks behind, so nothing is carried between blocks.
+//! where a piece could begin, and no pattern looks behind, so nothing is carried between blocks.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{mask8x64, u8x64, u32x8, u32x16};
@@ -69,17 +69,18 @@ fn scan_as<S: Simd>(simd: S, family: &Family, padded: &str, end: usize, bounds: 
         }
         let rest = &padded.as_bytes()[at..];
         let masks = Masks::new(simd, family.style, classes, rest, end - at);
-        let mut starts = masks.piece_starts(family, &rest[..end - at]) & !1;
+        let mut starts = masks.piece_starts(family, &rest[..end - at]);
         let is_last = at + masks.len == end && !family.whole_final_space;
-        starts &= below(if is_last { masks.len } else { masks.decided_len() });
+        let decided = below(if is_last { masks.len } else { masks.decided_len() }) & !1;
+        starts &= decided;
         push_positions(simd, starts, at, bounds);
         if is_last {
             at = end;
             bounds.push(at);
-        } else if starts != 0 {
-            at += starts.ilog2() as usize;
+        } else if let Some(last) = (starts | masks.wide_letters() & decided).checked_ilog2() {
+            at += last as usize;
         } else {
-            at = scalar::piece_end(*family, classes, &padded[..end], at);
+            at = scalar::piece_end(*family, classes, &padded[..end], bounds.end());
             bounds.push(at);
         }
     }
@@ -293,6 +294,13 @@ impl Masks {
             self.caseless |= self.whole(caseless);
             self.len = self.len.min((self.upper & self.caseless << 1).trailing_zeros() as usize);
         }
+    }
+
+    /// Where letters of three or four bytes start. Their runs are long, and a run ends in the same
+    /// place whichever of them it is taken up from.
+    #[inline(always)]
+    fn wide_letters(&self) -> u64 {
+        self.letter & !self.continuation & self.continuation >> 1 & self.continuation >> 2
     }
 
     /// How many bytes are unaffected by what follows the block: a run of white space is divided
