@@ -95,6 +95,7 @@ impl RowAdder<'_> {
         let sum = sum.scratch(layout.labels.next_multiple_of(S::f32s::LEN));
         dense.resize(BLOCK * templates.len(), 0);
         sparse.resize(dense.len(), Default::default());
+        let (dense, sparse) = (&mut dense[..], &mut sparse[..]);
         for (tokens, scores) in tokens.chunks(BLOCK).zip(scores.chunks_mut(BLOCK * stride)) {
             self.source.write(templates, tokens, keys);
             let places = self.index.places(keys, probes);

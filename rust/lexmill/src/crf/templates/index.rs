@@ -66,7 +66,7 @@ impl Index {
         let mut key = |name| {
             let (template, own) = parts(name)?;
             let key = digits.by_ref().take(own.count()).fold(0, index.with_digit());
-            index.covers(templates, template).then(|| Self::with_template(key, templates, template))
+            index.covers(templates, template).then(|| Self::with_template(templates, template)(key))
         };
         let keys = names.map(|name| key(name).unwrap_or(NO_KEY)).collect();
         (index, keys)
@@ -104,10 +104,11 @@ impl Index {
         move |key, value| key.wrapping_mul(base).wrapping_add(value.into())
     }
 
-    /// Finishes a key that has all its values.
+    /// A function that finishes a key that has all its values.
     #[inline(always)]
-    pub(super) fn with_template(key: u64, templates: &Templates, template: &Template) -> u64 {
-        key * templates.templates.len() as u64 + u64::from(template.number) + 1
+    pub(super) fn with_template(templates: &Templates, template: &Template) -> impl Fn(u64) -> u64 {
+        let (base, digit) = (templates.templates.len() as u64, u64::from(template.number) + 1);
+        move |key| key * base + digit
     }
 
     /// The place of each key's row. All keys take each step of probing together, as whether one

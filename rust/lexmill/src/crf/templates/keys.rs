@@ -49,22 +49,31 @@ impl Keys<'_> {
         let Self { extraction, index, .. } = *self;
         let (mut places, count) = ([0; BLOCK], tokens.len().min(BLOCK));
         places.iter_mut().zip(tokens).for_each(|(place, &token)| *place = extraction.places[token]);
+        let (places, with_digit) = (&places[..count], index.with_digit());
+        // The tokens of one sentence lie side by side, so their digits are read as vectors.
+        let is_run = places.array_windows().all(|[place, next]| place + 1 == *next);
         keys.resize(count * templates.len(), 0);
         for (column, Reading(template, views)) in templates.iter().enumerate() {
             let mut own = [0; BLOCK];
             for (term, &view) in template.terms.iter().zip(views) {
-                let (digits, with_digit, offset) =
-                    (&self.digits[view][..], index.with_digit(), term.offset);
-                for (key, place) in own.iter_mut().zip(&places[..count]) {
-                    *key = with_digit(*key, digits[place.wrapping_add_signed(offset)]);
+                let (digits, offset) = (&self.digits[view][..], term.offset);
+                let append = |(key, digit): (&mut u64, &u32)| *key = with_digit(*key, *digit);
+                let from = |place: &usize| &digits[place.wrapping_add_signed(offset)..];
+                match places.first().filter(|_| is_run) {
+                    Some(first) => own.iter_mut().zip(&from(first)[..count]).for_each(append),
+                    None => {
+                        own.iter_mut().zip(places.iter().map(|at| &from(at)[0])).for_each(append)
+                    }
                 }
             }
-            for (row, (&key, &token)) in own.iter().zip(tokens).enumerate() {
-                keys[row * templates.len() + column] =
-                    match template.is_rare && !extraction.is_rare(token) {
-                        true => NO_KEY,
-                        false => Index::with_template(key, extraction.templates, template),
-                    };
+            own = own.map(Index::with_template(extraction.templates, template));
+            if template.is_rare {
+                for (key, &token) in own.iter_mut().zip(tokens) {
+                    *key = if extraction.is_rare(token) { *key } else { NO_KEY };
+                }
+            }
+            for (row, key) in keys.chunks_exact_mut(templates.len()).zip(own) {
+                row[column] = key;
             }
         }
     }

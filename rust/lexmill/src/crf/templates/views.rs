@@ -71,7 +71,9 @@ fn shape<'a>(cell: &str, longest_run: usize, out: &'a mut String) -> &'a str {
             _ => char,
         };
         run = if previous.replace(class) == Some(class) { run + 1 } else { 1 };
-        out.extend((run <= longest_run).then_some(class));
+        if run <= longest_run {
+            out.push(class);
+        }
     }
     out
 }
