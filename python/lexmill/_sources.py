@@ -73,6 +73,11 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
             raise ValueError(f"{output} is an input too; write to another path")
 
 
+def names_records(files: Iterable[pathlib.Path]) -> bool:
+    """Whether any is named as JSONL or Parquet."""
+    return not {*_RECORDS, ".parquet"}.isdisjoint(map(content_suffix, files))
+
+
 def parts_by_file(
     files: Sequence[pathlib.Path],
     field: str | None,
@@ -81,10 +86,11 @@ def parts_by_file(
     share: tuple[int, int] = (0, 1),
 ) -> Iterator[Iterable[Any]]:
     """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
-    name, suffixes = "text" if field is None else field, list(map(content_suffix, files))
+    name = "text" if field is None else field
     # Where no name marks a file as records, a field can only be meant for them all.
-    all_are_records = field is not None and {*_RECORDS, ".parquet"}.isdisjoint(suffixes)
-    for path, suffix in zip(files, suffixes, strict=True):
+    all_are_records = field is not None and not names_records(files)
+    for path in files:
+        suffix = content_suffix(path)
         if suffix == ".parquet":
             yield _parquet_parts(path, name, share)
         else:

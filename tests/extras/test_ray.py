@@ -71,6 +71,14 @@ def test_sharded_counts_give_the_same_merges(form, tmp_path):
     assert shared.merges == Tokenizer.train(lines, vocab_size=900).merges
 
 
+def test_plain_files_among_records_stay_plain_in_every_shard(tmp_path):
+    for number in range(16):
+        (tmp_path / f"{number}.txt").write_text("plain text\n")
+    (tmp_path / "more.jsonl").write_text('{"body": "a record"}\n')
+    shared = lexmill.ray.train_tokenizer(tmp_path, workers=2, field="body")
+    assert shared.merges == Tokenizer.train(tmp_path, field="body").merges
+
+
 def test_tokenizing_a_data_set(tok):
     texts = samples.texts()[-200:]
     rows = lexmill.ray.encode(

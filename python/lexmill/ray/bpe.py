@@ -27,7 +27,7 @@ def train_tokenizer(
     *,
     workers: int,
     files: Iterable[Path] | None = None,
-    field: str = "text",
+    field: str | None = None,
     encoding: str | None = None,
     threads: int | None = None,
     **settings: Unpack[TrainSettings],

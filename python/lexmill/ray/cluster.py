@@ -73,7 +73,7 @@ class Shard:
     files: list[pathlib.Path] = dataclasses.field(default_factory=list)
     #: Which of how many interleaved shares of each file is this worker's.
     share: tuple[int, int] = (0, 1)
-    field: str = "text"
+    field: str | None = None
     encoding: str | None = None
 
     def parts(self, takes_items: bool) -> Iterable[Any]:
@@ -82,14 +82,15 @@ class Shard:
         if not hasattr(self.data, "iter_batches"):
             return (_sources.sentence_parts if takes_items else _sources.data_parts)(self.data)
         batches = self.data.iter_batches(batch_format="pyarrow", batch_size=None)
-        return (part for batch in batches for part in _sources.data_parts(batch[self.field]))
+        name = "text" if self.field is None else self.field
+        return (part for batch in batches for part in _sources.data_parts(batch[name]))
 
 
 def shards(
     source: Source | None,
     count: int,
     files: Iterable[Path] | None = None,
-    field: str = "text",
+    field: str | None = None,
     encoding: str | None = None,
 ) -> list[Shard]:
     shard = functools.partial(Shard, field=field, encoding=encoding)
@@ -98,7 +99,12 @@ def shards(
         if len(paths) < 8 * count:
             return [shard(files=paths, share=(index, count)) for index in range(count)]
         paths.sort(key=lambda path: path.stat().st_size)
-        return [shard(files=paths[index::count]) for index in range(count)]
+        groups, is_mixed = [paths[at::count] for at in range(count)], _sources.names_records(paths)
+        # Plain files among records stay plain, even in a shard that has no others.
+        return [
+            shard(files=own, field=field if _sources.names_records(own) == is_mixed else None)
+            for own in groups
+        ]
     data: Any = source
     if hasattr(data, "iter_batches"):
         return [shard(own) for own in data.split(count)]
