@@ -173,6 +173,17 @@ def test_merges_that_take_characters_apart(seed, chars):
     assert own.encode_batch(texts).tolist() == [row.ids for row in reference.encode_batch(texts)]
 
 
+def test_a_token_with_a_byte_that_has_none_counts_only_as_a_whole_piece():
+    spelt = pipelines.BARE_BYTES.pre_tokenize_str("中")[0][0]
+    merges = [(spelt[0], spelt[1]), (spelt[:2], spelt[2])]
+    tokens = [*sorted(set(pipelines.BARE_BYTES.alphabet()) - {"a"}), spelt[:2], spelt, f"a{spelt}"]
+    vocab = {token: id_ for id_, token in enumerate(tokens)}
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges, ignore_merges=True))
+    reference.pre_tokenizer = pipelines.BARE_BYTES
+    own = Tokenizer.from_str(reference.to_str())
+    assert all(own.encode(text).tolist() == reference.encode(text).ids for text in ("a中文", "a中"))
+
+
 def test_a_character_whose_first_byte_has_no_token_leaves_the_rest_to_merge():
     lead, last, absent, orphan = pipelines.BARE_BYTES.pre_tokenize_str("éЖ")[0][0]
     merges = [(last, orphan), (lead, last)]

@@ -99,7 +99,7 @@ def test_a_rank_files_pattern_means_what_it_does_in_tiktoken(pattern, tmp_path):
 
 
 def test_a_pattern_in_rusts_syntax_is_saved_so_that_the_reference_reads_it():
-    pattern = r"(?s)e.|(?-s:t.)|(?P<w>\p{Script=Latin}+)|\u{20}+|\pN+"
+    pattern = r"(?s)e.|(?-s:t.)|\U00000061+|\\(?P<w>n)|\p{sc: Latin}+|\u{20}+|\U{2e}+|\pN+"
     own = Tokenizer.train(samples.texts(), vocab_size=600, pattern=pattern)
     texts = [*samples.texts()[:50], "e\nt\n 12"]
     expected = tokenizers.Tokenizer.from_str(own.to_str()).encode_batch(texts)

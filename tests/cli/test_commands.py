@@ -177,3 +177,4 @@ def test_a_tagger_keeps_the_columns_that_it_was_trained_on(run, tmp_path):
     assert run("crf tag own wide.conll") == run("crf tag own bare.conll") == expected
     run("crf train wide.conll -o more --warm-start own")
     assert run("crf evaluate more wide.conll") == run("crf evaluate more train.conll")
+    assert "accuracy" in run("crf evaluate more wide.conll --label 1")

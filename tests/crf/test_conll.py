@@ -54,6 +54,8 @@ def test_a_file_with_every_cell_in_quotes(tmp_path, style):
     with (tmp_path / "data").open("w", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_ALL, **style).writerows(rows)
     assert read_conll(tmp_path / "data") == ([words, ["it"]], [["O"] * 4, ["B-X"]])
+    (tmp_path / "data").write_text('"The"\t1\t"O"\n"Rome"\t2\t"B-X"\n')
+    assert read_conll(tmp_path / "data") == ([[("The", "1"), ("Rome", "2")]], [["O", "B-X"]])
     (tmp_path / "data").write_text('" "\n"a" O\n')
     assert read_conll(tmp_path / "data") == ([['"', '"a"']], [['"', "O"]])
 

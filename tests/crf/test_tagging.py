@@ -288,3 +288,7 @@ def test_constraints_that_would_forbid_nothing_are_refused():
 def test_raw_text_in_other_scripts(tagger):
     sentences = [["สวัสดี", "می\u200cخواهم", "今天好", "。"], ["明天", "？", "」"], ["好"]]
     assert tagger._split("สวัสดี می\u200cخواهم 今天好。明天？」好")[0] == sentences
+    assert tagger._split('好。"见 www.a.b/？c 了')[0] == [
+        ["好", "。"],
+        ['"', "见", "www.a.b/？c", "了"],
+    ]

@@ -63,7 +63,7 @@ def parse_conll(
             default: Any = like.label if like else "upos" if is_universal else -1
             target = _index(default if label == "auto" else label, count, is_universal)
         plain = ["form"] if is_universal else range(count)[:target]
-        wanted = columns or (like.columns if like else plain)
+        wanted = columns or (like.columns if like and target not in like.columns else plain)
         chosen = [_index(column, count, is_universal) for column in wanted]
         if not chosen:
             raise ValueError(

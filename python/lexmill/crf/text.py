@@ -21,7 +21,7 @@ _TOKEN = r"""(
 )"""
 #: After a full stop, and any closing marks, that no lower-case word follows; or at a blank line.
 #: Chinese and Japanese leave no space after theirs.
-_SENTENCE_END = r"""[.!?…]["'”’)\]]*(?=\s+[^\sa-z])|[。！？]+["'”’)\]」』）]*|\n[ \t\r]*(?=\n)"""
+_SENTENCE_END = r"""[.!?…]["'”’)\]]*(?=\s+[^\sa-z])|[。！？]+[”’)\]」』）]*|\n[ \t\r]*(?=\n)"""
 
 
 @functools.cache
@@ -30,9 +30,8 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     # U+FE00 on mostly belong to emoji.
     chars = map(chr, range(0x300, 0xFE00))
     marks = "".join(char for char in chars if unicodedata.category(char) in ("Mn", "Mc"))
-    return re.compile(_TOKEN.replace("WORD", rf"[\w{marks}]"), re.VERBOSE), re.compile(
-        _SENTENCE_END
-    )
+    token = _TOKEN.replace("WORD", rf"[\w{marks}]")
+    return re.compile(token, re.VERBOSE), re.compile(_SENTENCE_END)
 
 
 def split_text(text: str) -> tuple[list[list[str]], Integers]:
@@ -44,7 +43,7 @@ def split_text(text: str) -> tuple[list[list[str]], Integers]:
     cuts = {0, len(words)}
     for found in sentence_end.finditer(text):
         after = int(np.searchsorted(spans[:, 0], found.start(), side="right"))
-        # The stop of an abbreviation is part of its token.
-        if after and not (words[after - 1][0].isalnum() and found[0][0] == "."):
+        # The stop of an abbreviation, or one in a URL, is part of its token.
+        if after and not (words[after - 1][0].isalnum() and found[0][0] in ".。！？"):
             cuts.add(int(np.searchsorted(spans[:, 0], found.end())))
     return [words[start:end] for start, end in itertools.pairwise(sorted(cuts))], spans

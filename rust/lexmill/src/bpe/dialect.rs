@@ -20,10 +20,11 @@ fn items(mut rest: &str) -> impl Iterator<Item = (&str, usize)> {
         };
         let len = match (rest.as_bytes(), depth) {
             ([], _) => return None,
-            ([b'\\', b'p' | b'P' | b'x' | b'u', b'{', ..], _) => through("}"),
+            ([b'\\', b'p' | b'P' | b'x' | b'u' | b'U', b'{', ..], _) => through("}"),
             ([b'\\', b'p' | b'P', ..], _) => Some(3),
             ([b'\\', b'x', ..], _) => Some(after(2, |char| char.is_ascii_hexdigit()).min(4)),
             ([b'\\', b'u', ..], _) => Some(6),
+            ([b'\\', b'U', ..], _) => Some(10),
             ([b'\\', ..], _) => Some(2),
             ([b'[', b':', ..], 1..) => through(":]"),
             // A bracket that comes first in a class stands for itself.
@@ -87,13 +88,14 @@ pub fn in_common_syntax(pattern: &str) -> String {
     // Whether `.` takes a line end, here and when each open group of flags began. As in
     // fancy-regex, a flag outlasts any other group.
     let (mut out, mut takes_all, mut groups) = (String::new(), false, Vec::new());
-    let mut items = items(pattern).peekable();
+    let (mut items, mut before) = (items(pattern).peekable(), [""; 2]);
     while let Some((item, depth)) = items.next() {
         let flags = item.strip_prefix("(?").filter(|_| depth == 0);
         if depth == 0 && item == "(" || flags.is_some_and(|flags| flags.ends_with(':')) {
             groups.push(flags.map(|_| takes_all));
         }
-        let opens_group = out.ends_with("(?") && !out.ends_with(r"\(?");
+        let opens_group = before == ["(", "?"];
+        before = [before[1], item];
         match (item.as_bytes(), depth) {
             (b")", 0) => {
                 takes_all = groups.pop().flatten().unwrap_or(takes_all);
@@ -106,18 +108,20 @@ pub fn in_common_syntax(pattern: &str) -> String {
                 let rest = item.replace('s', "").replace("-)", ")").replace("-:", ":");
                 out += rest.strip_prefix("(?)").unwrap_or(&rest);
             }
-            ([b'\\', b'u', b'{', ..], _) => out += &item.replacen('u', "x", 1),
+            ([b'\\', b'u', b'{', ..] | [b'\\', b'U', ..], _) => {
+                out.extend([r"\x{", item[2..].trim_matches(['{', '}']), "}"]);
+            }
             (&[b'\\', b'p' | b'P', class], _) => {
                 out += &format!("{}{{{}}}", &item[..2], char::from(class));
             }
             ([b'\\', b'p' | b'P', b'{', ..], _)
-                if let Some((name, value)) = item[3..].split_once('=')
+                if let Some((name, value)) = item[3..].split_once(['=', ':'])
                     && matches!(
-                        &*name.to_lowercase(),
+                        &*name.trim().to_lowercase(),
                         "script" | "sc" | "general_category" | "gc"
                     ) =>
             {
-                out.extend([&item[..3], value]);
+                out.extend([&item[..3], value.trim_start()]);
             }
             _ => out += item,
         }

@@ -43,8 +43,9 @@ fn places(window: u64) -> [(usize, u32); 3] {
 impl Spanned {
     fn new(model: &Model) -> Self {
         let (mut spanned, mut token) = (Self(Aligned::zeroed(16 * LINES)), Vec::new());
-        let mut edged = Ragged::default();
-        for spelling in model.tables.tokens.texts().flatten() {
+        let (mut wholes, mut ids) = (Ragged::default(), Vec::new());
+        for (id, spelling) in (0..).zip(model.tables.tokens.texts().map(Option::unwrap_or_default))
+        {
             token.clear();
             if !spelling.contains(|char| matches!(char, 'à'..='ï'))
                 || !byte_level::unspell(spelling, &mut token)
@@ -55,15 +56,17 @@ impl Spanned {
                 spanned.add(&token[at.saturating_sub(3)..at], &token[at..token.len().min(at + 3)]);
             }
             if model.ignore_merges && str::from_utf8(&token).is_ok() {
-                edged.push_row(token.iter().copied());
+                wholes.push_row(token.iter().copied());
+                ids.push(id);
             }
         }
         // A fragment is looked up as a piece is, so it must not be a token that merges would not build.
-        let merged = model.merge_uncached(&edged);
-        for (token, _) in edged.rows().zip(merged.rows()).filter(|(_, ids)| ids.len() != 1) {
-            let (first, last) = (&token[..3], &token[token.len() - 3..]);
-            spanned.add(&[], first);
-            spanned.add(last, &[]);
+        let merged = model.merge_uncached(&wholes);
+        for ((token, built), id) in wholes.rows().zip(merged.rows()).zip(ids) {
+            if built != [id] {
+                spanned.add(&[], &token[..3]);
+                spanned.add(&token[token.len() - 3..], &[]);
+            }
         }
         spanned
     }

@@ -116,13 +116,19 @@ fn certain_labels<'a>(lines: &[&'a str]) -> HashSet<&'a str> {
 }
 
 impl<'a> Conll<'a> {
-    /// The text without quotes, if every cell is in them, as R and Python's `csv` can write it.
+    /// The text without quotes, if every cell but numbers is in them, as R and Python's `csv` can
+    /// write it.
     pub fn unquoted(text: &str) -> Cow<'_, str> {
+        let cell = |cell: &str| {
+            let Some(inner) = cell.strip_circumfix('"', '"') else {
+                return (is_blank(cell) || cell.parse::<f64>().is_ok()).then(|| cell.to_owned());
+            };
+            let with = |quote: &str| inner.replace("\"\"", quote).replace("\\\"", quote);
+            (!with("").contains('"')).then(|| with("\""))
+        };
         let row = |line: &str| {
-            let cells =
-                line.trim_ascii().strip_circumfix('"', '"').or(is_blank(line).then_some(""));
-            let tabbed = cells?.replace("\"\t\"", "\t").replace("\" \"", "\t");
-            Some(tabbed.replace("\"\"", "\"").replace("\\\"", "\"") + "\n")
+            let tabbed = line.trim_ascii().replace("\" \"", "\"\t\"");
+            Some(tabbed.split('\t').map(cell).collect::<Option<Vec<_>>>()?.join("\t") + "\n")
         };
         input::lines(text).map(row).collect::<Option<String>>().map_or(text.into(), Cow::Owned)
     }
