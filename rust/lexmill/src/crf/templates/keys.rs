@@ -66,7 +66,8 @@ impl Keys<'_> {
                     }
                 }
             }
-            own = own.map(Index::with_template(extraction.templates, template));
+            let with_template = Index::with_template(extraction.templates, template);
+            own.iter_mut().for_each(|key| *key = with_template(*key));
             if template.is_rare {
                 for (key, &token) in own.iter_mut().zip(tokens) {
                     *key = if extraction.is_rare(token) { *key } else { NO_KEY };
