@@ -161,7 +161,8 @@ impl<'a, const N: usize> Slots<'a, N> {
 
     #[inline(always)]
     fn at(self, hash: u32) -> &'a [Slot<N>; 2] {
-        &self.0[hash as usize & self.1]
+        // Widened with zeros, it would let the compiler narrow the mask, and keep a check of bounds.
+        &self.0[hash.cast_signed() as usize & self.1]
     }
 
     #[inline(always)]

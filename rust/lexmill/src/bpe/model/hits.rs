@@ -113,27 +113,29 @@ impl Stage {
         padded: &[u8],
         count: usize,
     ) -> (usize, usize) {
+        // `#[simd]` makes the body a closure, which would else hold each field in a register.
+        let stage = self;
         let (slots, mut ids, mut misses) = (table.slots(), 0, 0);
         for index in 0..count.min(MAX_PIECES) {
-            if let Some(found) = slots.get_near(self.hashes[index], self.keys[index]) {
-                self.ids[ids % MOST_IDS..][..8].copy_from_slice(&found.unpack(simd, 0));
+            if let Some(found) = slots.get_near(stage.hashes[index], stage.keys[index]) {
+                stage.ids[ids % MOST_IDS..][..8].copy_from_slice(&found.unpack(simd, 0));
                 ids += found.len();
-            } else if let (start, end) = (self.bounds[index], self.bounds[index + 1])
-                && let Some((found, len)) = self.favourites.get(
+            } else if let (start, end) = (stage.bounds[index], stage.bounds[index + 1])
+                && let Some((found, len)) = stage.favourites.get(
                     model,
-                    self.hashes[index],
+                    stage.hashes[index],
                     &padded[start as usize..],
                     end - start,
                 )
             {
-                self.ids[ids % MOST_IDS..][..MAX_IDS].copy_from_slice(found);
+                stage.ids[ids % MOST_IDS..][..MAX_IDS].copy_from_slice(found);
                 ids += len;
             } else {
-                self.misses[misses % MAX_PIECES] = [index as u16, ids as u16];
+                stage.misses[misses % MAX_PIECES] = [index as u16, ids as u16];
                 misses += 1;
             }
             if WITH_ENDS {
-                self.ends[index] = ids as u16;
+                stage.ends[index] = ids as u16;
             }
         }
         (ids, misses)
