@@ -38,6 +38,17 @@ def test_sample_texts(name, simd):
 
 
 @every_model
+def test_new_words_in_one_short_text_at_a_time(name, simd):
+    reference, rng = pipelines.both(name)[1], random.Random(simd)
+    own = Tokenizer.from_str(reference.to_str())
+    for _ in range(150):
+        letters = rng.choice(["etaoinsh", "eT=-", "aé😀", "ab語"])
+        lengths = rng.choices([1, 3, 6, 7, 14, 15, 16, 31, 62, 63, 64], k=rng.choice([1, 3, 8, 10]))
+        text = " ".join("".join(rng.choices(letters, k=length)) for length in lengths)
+        assert own.encode(text).tolist() == own.encode(text).tolist() == reference.encode(text).ids
+
+
+@every_model
 @settings(max_examples=150)
 @given(TEXTS.map("".join))
 def test_any_text(name, text):
@@ -171,6 +182,17 @@ def test_merges_that_take_characters_apart(seed, chars):
     reference.pre_tokenizer = pipelines.BARE_BYTES
     own = Tokenizer.from_str(reference.to_str())
     assert own.encode_batch(texts).tolist() == [row.ids for row in reference.encode_batch(texts)]
+
+
+@pytest.mark.parametrize("fuses", [False, True])
+def test_offsets_where_the_unknown_token_is_part_of_another(fuses):
+    vocab = {token: id_ for id_, token in enumerate(["<unk>", "a", "b", "<unk>a", "b<unk>"])}
+    merges = [("<unk>", "a"), ("b", "<unk>")]
+    model = tokenizers.models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=fuses)
+    reference = tokenizers.Tokenizer(model)
+    own = Tokenizer.from_str(reference.to_str())
+    for text in ["?abbbb", "béé?aab?", "??", "a語ab語語b"]:
+        assert list(map(tuple, own.encode_with_offsets(text)[1])) == reference.encode(text).offsets
 
 
 def test_a_token_with_a_byte_that_has_none_counts_only_as_a_whole_piece():

@@ -20,7 +20,7 @@ use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyString};
 use crate::arrays::{self, Matrix, RaggedIn, RaggedOut, Vector, matrix};
 use crate::error::{Result, carried, settings, value_error};
 use crate::job::run;
-use crate::source::{texts, with_text};
+use crate::source::{one_text, texts};
 pub use options::EncodeOptions;
 pub use train::BpeTrainer;
 
@@ -99,11 +99,13 @@ impl Tokenizer {
         let is_plain =
             split_special_tokens.or(allowed_special).or(dropout).or(threads).or(progress).is_none();
         if is_plain && text.len().is_ok_and(|len| len <= 2 * CHUNK_BYTES) {
+            let (engine, text) = (this.get().engine(), one_text(text)?);
+            let array = |ids: &[u32]| PyArray1::from_slice(py, ids).into_any();
+            if text.len() < BRIEF_BYTES {
+                return Ok(engine.with_ids(&text, add_special_tokens, array)?);
+            }
             let options = bpe::EncodeOptions { add_special_tokens, ..Default::default() };
-            let engine = this.get().engine();
-            let encode = |text: &str| briefly(py, text.len(), || engine.encode(text, &options));
-            let encoded = with_text(text, encode)??;
-            return Ok(PyArray1::from_slice(py, &encoded.ids.values).into_any());
+            return Ok(array(&py.detach(|| engine.encode(&text, &options))?.ids.values));
         }
         let options = [
             ("split_special_tokens", split_special_tokens),

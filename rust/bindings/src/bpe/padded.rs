@@ -70,7 +70,7 @@ pub fn encode<'py>(
             let options = bpe::EncodeOptions { dropout: options.dropout.map(reseeded), ..options };
             let read = |wanted: Option<&[usize]>, clip: Option<Clip>| {
                 Python::attach(|py| {
-                    Source::new(&batch.bind(py).call1((wanted,))?, StringReader::new(clip))
+                    Source::new(&batch.bind(py).call1((wanted,))?, StringReader::new(clip, wanted))
                 })
                 .map_err(carried)
             };

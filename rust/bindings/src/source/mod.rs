@@ -18,7 +18,7 @@ use pyo3::types::PyIterator;
 
 use crate::error::carried;
 pub use sentences::{IntegerRows, SentenceReader};
-pub use strings::{ArrowStrings, StringReader, with_text};
+pub use strings::{ArrowStrings, StringReader, one_text};
 pub use tokens::TokenReader;
 pub use unicode::word;
 
@@ -151,5 +151,5 @@ impl TextBatches {
 pub fn texts(
     parts: &Bound<PyAny>,
 ) -> PyResult<impl Iterator<Item = lexmill::Result<Chunk>> + Send + use<>> {
-    Source::new(parts, StringReader::new(None))
+    Source::new(parts, StringReader::new(None, None))
 }

@@ -123,7 +123,7 @@ impl PartReader for SentenceReader {
         self.part = Some(if let Ok(rows) = part.cast::<IntegerRows>() {
             Part::Integers(rows.clone().unbind(), 0, 0)
         } else if part.is_instance_of::<ArrowStrings>() {
-            let mut reader = StringReader::new(None);
+            let mut reader = StringReader::new(None, None);
             reader.open(part)?;
             Part::Arrow(reader.into())
         } else {

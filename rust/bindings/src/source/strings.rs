@@ -1,5 +1,6 @@
 //! Texts from Python strings, bytes and Arrow arrays.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -35,20 +36,20 @@ fn utf8(bytes: &[u8], index: usize) -> PyResult<&str> {
         .map_err(|_| PyValueError::new_err(format!("text {index} is not UTF-8; decode it first")))
 }
 
-/// Calls `read` with the text of one `str` or `bytes`.
+/// The text of one `str` or `bytes`.
 #[inline]
-pub fn with_text<T>(text: &Bound<PyAny>, read: impl FnOnce(&str) -> T) -> PyResult<T> {
+pub fn one_text<'a>(text: &'a Bound<PyAny>) -> PyResult<Cow<'a, str>> {
     const SHORT_CHARS: usize = 1024;
     if let Ok(string) = text.cast::<PyString>() {
         if text.len()? < SHORT_CHARS {
-            return Ok(read(&word(string)?));
+            return word(string);
         }
         let mut copy = String::new();
-        return push_str(&mut copy, string).map(|()| read(&copy));
+        return push_str(&mut copy, string).map(|()| copy.into());
     }
     let expected = "one str or bytes (for several, use encode_batch)";
     let bytes = text.cast::<PyBytes>().map_err(|_| wrong_type("the text", expected, text))?;
-    Ok(read(utf8(bytes.as_bytes(), 0)?))
+    Ok(utf8(bytes.as_bytes(), 0)?.into())
 }
 
 /// Gathers texts into chunks. A long text is taken a chunk at a time.
@@ -60,6 +61,8 @@ pub(super) struct Gatherer {
     /// A long `str` or `bytes`, and what is left of it.
     long: Option<(Py<PyAny>, Range<usize>)>,
     clip: Option<Clip>,
+    /// The caller's index of each text, if these are only some of a batch.
+    indices: Vec<usize>,
 }
 
 impl Gatherer {
@@ -86,7 +89,8 @@ impl Gatherer {
 
     fn push_bytes(&mut self, bytes: &[u8], range: Range<usize>) -> PyResult<usize> {
         let range = Self::whole_chars(bytes, range);
-        let text = utf8(bytes.get(range.clone()).unwrap_or(b"\xff"), self.count - 1)?;
+        let index = self.indices.get(self.count - 1).copied().unwrap_or(self.count - 1);
+        let text = utf8(bytes.get(range.clone()).unwrap_or(b"\xff"), index)?;
         self.texts.joined.push_str(text);
         Ok(range.end)
     }
@@ -156,8 +160,9 @@ pub struct StringReader {
 }
 
 impl StringReader {
-    pub fn new(clip: Option<Clip>) -> Self {
-        let gatherer = Gatherer { clip, ..Gatherer::default() };
+    pub fn new(clip: Option<Clip>, indices: Option<&[usize]>) -> Self {
+        let indices = indices.unwrap_or_default().to_vec();
+        let gatherer = Gatherer { clip, indices, ..Gatherer::default() };
         Self { part: None, gatherer, chunk_bytes: CHUNK_BYTES / 8 }
     }
 

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use lexmill::runtime::input::{CHUNK_BYTES, push_code_points};
+use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
-use pyo3::{ffi, intern};
 
 thread_local! {
     static CODE_POINTS: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
@@ -15,12 +16,15 @@ thread_local! {
 
 /// Appends a `str`, and leaves no UTF-8 copy on the caller's object.
 pub(super) fn push_str(text: &mut String, string: &Bound<PyString>) -> PyResult<()> {
-    // SAFETY: `string` is a live `str`. A subclass could answer `len()` with anything.
-    let (py, len) = (string.py(), unsafe { ffi::PyUnicode_GetLength(string.as_ptr()) } as usize);
-    // Asking takes as long as converting a few hundred characters. ASCII is its own UTF-8.
-    if len > 256 && string.call_method0(intern!(py, "isascii"))?.is_truthy()? {
+    static IS_ASCII: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = string.py();
+    let find = || py.get_type::<PyString>().getattr("isascii").map(Bound::unbind);
+    // ASCII is its own UTF-8.
+    if IS_ASCII.get_or_try_init(py, find)?.bind(py).call1((string,))?.is_truthy()? {
         return string.to_str().map(|ascii| text.push_str(ascii));
     }
+    // SAFETY: `string` is a live `str`. A subclass could answer `len()` with anything.
+    let len = unsafe { ffi::PyUnicode_GetLength(string.as_ptr()) } as usize;
     CODE_POINTS.with_borrow_mut(|buffer| {
         buffer.resize(buffer.len().max(len + 1), 0);
         // SAFETY: `string` is a live `str`, and Python writes at most `len` values to the buffer.

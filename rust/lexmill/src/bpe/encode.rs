@@ -1,15 +1,15 @@
 //! Encodes one text at a time.
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use super::Tokenizer;
 use super::added::Specials;
 use super::model::{Dropper, PieceEncoder, PieceScratch};
 use super::offsets::SpanFinder;
-use super::pipeline::{Run, Sink, Workspace};
-use super::segment::{Segment, Span};
-use super::split::{Splitter, family, pieces};
+use super::pipeline::{Run, Workspace};
+use super::segment::Span;
+use super::sinks::{IdSink, PieceSink};
+use super::split::{Splitter, family};
 use crate::runtime::input::Part;
 use crate::runtime::memory::reserve_ahead;
 use crate::runtime::{Ragged, Result};
@@ -55,10 +55,23 @@ impl Encoded {
 struct Scratch {
     workspace: Workspace,
     pieces: PieceScratch,
-    by_piece: Ragged<u32>,
+    rows: Ragged<u32>,
 }
 
 impl Scratch {
+    /// This thread's. After an error it is not put back, as it may hold deferred pieces.
+    #[inline]
+    fn take() -> Box<Self> {
+        SCRATCH.take().unwrap_or_else(Self::allocate)
+    }
+
+    #[inline]
+    fn put_back(self: Box<Self>) {
+        if !self.workspace.is_large() {
+            SCRATCH.set(Some(self));
+        }
+    }
+
     /// Inlined, its stack frame would be probed on every call.
     #[cold]
     #[inline(never)]
@@ -90,8 +103,7 @@ impl<'a> Encoder<'a> {
         let start = |Dropout { probability, seed }| Dropper::new(probability, seed, stream as u64);
         let dropout =
             options.dropout.filter(|dropout| dropout.probability != 0.0).map(start).transpose()?;
-        let scratch = SCRATCH.take().unwrap_or_else(Scratch::allocate);
-        Ok(Self { tokenizer, options, dropout, scratch, out: Encoded::default() })
+        Ok(Self { tokenizer, options, dropout, scratch: Scratch::take(), out: Encoded::default() })
     }
 
     pub fn settle(&mut self) {
@@ -101,9 +113,7 @@ impl<'a> Encoder<'a> {
 
     pub fn finish(mut self) -> Encoded {
         self.settle();
-        if !self.scratch.workspace.is_large() {
-            SCRATCH.set(Some(self.scratch));
-        }
+        self.scratch.put_back();
         self.out
     }
 
@@ -131,88 +141,21 @@ impl<'a> Encoder<'a> {
 
     /// Adds the text's own tokens to the open row.
     pub fn push_text(&mut self, text: &str, is_start: bool) -> Result<()> {
-        let Tokenizer { pipeline, model, spec, .. } = self.tokenizer;
-        let specials = match self.options.specials {
-            Specials::AsLoaded if spec.specials_are_text => Specials::Only(&[]),
-            chosen => chosen,
-        };
-        let run = Run {
-            is_start,
-            specials,
-            tracks_origins: self.options.with_spans,
-            joins: model.word_joins(),
-            words: &Splitter::Known(family::GPT2),
-        };
-        let Scratch { workspace, pieces: scratch, by_piece } = &mut *self.scratch;
-        let mut sink = TokenSink {
-            encoder: PieceEncoder { model, scratch, rows: &mut self.out.ids },
-            by_piece,
-            spans: run.tracks_origins.then(|| SpanFinder::new(self.tokenizer, &mut self.out.spans)),
+        let Tokenizer { pipeline, model, .. } = self.tokenizer;
+        let run = self.tokenizer.run(self.options, is_start);
+        let Scratch { workspace, pieces: scratch, rows } = &mut *self.scratch;
+        let Encoded { ids, spans, .. } = &mut self.out;
+        if !run.tracks_origins && self.dropout.is_none() {
+            let mut sink = IdSink::<false>(PieceEncoder { model, scratch, rows: ids });
+            return pipeline.run(text, run, workspace, &mut sink);
+        }
+        let mut sink = PieceSink {
+            encoder: PieceEncoder { model, scratch, rows },
+            ids: &mut ids.values,
+            spans: run.tracks_origins.then(|| SpanFinder::new(self.tokenizer, spans)),
             dropout: self.dropout.as_mut(),
         };
         pipeline.run(text, run, workspace, &mut sink)
-    }
-}
-
-struct TokenSink<'a> {
-    encoder: PieceEncoder<'a>,
-    by_piece: &'a mut Ragged<u32>,
-    spans: Option<SpanFinder<'a>>,
-    dropout: Option<&'a mut Dropper>,
-}
-
-impl TokenSink<'_> {
-    fn needs_each_piece(&self) -> bool {
-        self.dropout.is_some() || self.spans.is_some()
-    }
-}
-
-impl Sink for TokenSink<'_> {
-    fn added(&mut self, id: u32, segment: &Segment, range: Range<usize>) {
-        self.encoder.rows.values.push(id);
-        if let Some(spans) = &mut self.spans {
-            spans.added(segment, range);
-        }
-    }
-
-    fn pieces(&mut self, segment: &Segment, bounds: &[u32]) {
-        let padded = segment.padded().as_bytes();
-        if !self.needs_each_piece() {
-            return self.encoder.push_text(padded, bounds);
-        }
-        let PieceEncoder { model, scratch, rows } = &mut self.encoder;
-        self.by_piece.clear();
-        let mut encoder = PieceEncoder { model, scratch, rows: self.by_piece };
-        match &mut self.dropout {
-            Some(dropper) => encoder.push_rows_with_dropout(padded, bounds, dropper),
-            None => {
-                encoder.push::<true>(padded, bounds);
-                encoder.settle();
-            }
-        }
-        rows.values.extend_from_slice(&self.by_piece.values);
-        if let Some(spans) = &mut self.spans {
-            pieces(bounds)
-                .zip(self.by_piece.rows())
-                .for_each(|(piece, ids)| spans.piece(segment, piece, ids));
-        }
-    }
-
-    fn unsplit(
-        &mut self,
-        segment: &Segment,
-        Range { mut start, end }: Range<usize>,
-        mut split: impl FnMut(&mut Self, Range<usize>) -> Result<()>,
-    ) -> Result<()> {
-        let (model, text) = (self.encoder.model, &segment.padded()[..end]);
-        while !self.needs_each_piece()
-            && let Some(before) = model.find_solitary(&text[start..])
-        {
-            split(self, start..start + before)?;
-            start += before;
-            start += model.push_solitary(&text[start..], &mut self.encoder.rows.values);
-        }
-        split(self, start..end)
     }
 }
 
@@ -223,5 +166,47 @@ impl Tokenizer {
         encoder.out.ids.values.reserve(text.len() / 2 + 16);
         encoder.push(Part { text, is_start: true, is_end: true })?;
         Ok(encoder.finish())
+    }
+
+    /// Lends the ids of one text to `read`. For a short text, that is quicker than [`Self::encode`].
+    #[inline]
+    pub fn with_ids<T>(
+        &self,
+        text: &str,
+        add_special_tokens: bool,
+        read: impl FnOnce(&[u32]) -> T,
+    ) -> Result<T> {
+        let mut scratch = Scratch::take();
+        self.encode_lone(text, add_special_tokens, &mut scratch)?;
+        let result = read(&scratch.rows.values);
+        scratch.put_back();
+        Ok(result)
+    }
+
+    fn encode_lone(&self, text: &str, adds: bool, scratch: &mut Scratch) -> Result<()> {
+        let Scratch { workspace, pieces: scratch, rows } = scratch;
+        let ([before, after], options) = (self.template.around(), EncodeOptions::default());
+        rows.clear();
+        rows.values.extend(before.filter(|_| adds));
+        let mut sink = IdSink::<true>(PieceEncoder { model: &self.model, scratch, rows });
+        self.pipeline.run(text, self.run(&options, true), workspace, &mut sink)?;
+        sink.0.settle();
+        rows.values.extend(after.filter(|_| adds));
+        Ok(())
+    }
+
+    #[inline]
+    fn run<'a>(&'a self, options: &EncodeOptions<'a>, is_start: bool) -> Run<'a> {
+        let specials = match options.specials {
+            Specials::AsLoaded if self.spec.specials_are_text => Specials::Only(&[]),
+            chosen => chosen,
+        };
+        Run {
+            is_start,
+            specials,
+            tracks_origins: options.with_spans,
+            joins: self.model.word_joins(),
+            words: &Splitter::Known(family::GPT2),
+        }
     }
 }

@@ -20,6 +20,7 @@ mod pipeline;
 mod pre_tokenizers;
 mod regex;
 mod segment;
+mod sinks;
 mod split;
 mod stepper;
 mod template;

@@ -32,13 +32,8 @@ impl<'a> SpanFinder<'a> {
         if ids.len() == 1 && alphabet.keeps_all && !trims {
             return self.spans.push(segment.span(piece));
         }
-        let mut unknown_widths = Vec::new();
-        if alphabet.unknown.is_some_and(|id| ids.contains(&id)) {
-            alphabet.each_symbol(tokens, &segment.padded()[piece.clone()], |id, width| {
-                unknown_widths.extend((Some(id) == alphabet.unknown).then_some(width));
-            });
-        }
-        let mut unknown_widths = unknown_widths.into_iter();
+        let widths = (model.merges_unknown || alphabet.unknown.is_some_and(|id| ids.contains(&id)))
+            .then(|| self.widths_by_symbols(&segment.padded()[piece.clone()], ids));
         // The byte `at` accounts for the spelled piece up to `covered`.
         let bytes = segment.padded().as_bytes();
         let (mut at, mut covered) = (piece.start, alphabet.spelling.width(bytes[piece.start]));
@@ -50,15 +45,11 @@ impl<'a> SpanFinder<'a> {
             at
         };
         let mut spelled = 0;
-        for &id in ids {
+        for (index, &id) in ids.iter().enumerate() {
             let (token, start) = (tokens.get(id), byte_at(spelled));
             let is_spelt_out = alphabet.has(b'<') && bytes[start..piece.end].starts_with(token);
-            let width = match alphabet
-                .unknown
-                .filter(|&unknown| unknown == id)
-                .and_then(|_| unknown_widths.next())
-            {
-                Some(width) => width,
+            let width = match &widths {
+                Some(widths) => widths[index].max(1),
                 // Merges can build "<0x41>" from text that spells it.
                 None if alphabet.is_fallback(id, token) && !is_spelt_out => 1,
                 None => token.len().max(1),
@@ -69,6 +60,22 @@ impl<'a> SpanFinder<'a> {
                 self.trim_last(&tokens.text(id));
             }
         }
+    }
+
+    /// Each token's width as the sum of its symbols': the unknown one is not as long as its string.
+    #[cold]
+    fn widths_by_symbols(&self, piece: &str, ids: &[u32]) -> Vec<usize> {
+        let model = &self.tokenizer.model;
+        let len = |id: u32| model.tables.tokens.get(id).len();
+        let (mut widths, mut index, mut filled) = (vec![0; ids.len()], 0, 0);
+        model.alphabet.each_symbol(&model.tables.tokens, piece, |symbol, width| {
+            if index + 1 < ids.len() && filled >= len(ids[index]) {
+                (index, filled) = (index + 1, 0);
+            }
+            widths[index] += width;
+            filled += len(symbol);
+        });
+        widths
     }
 
     /// Leaves the token's leading and trailing spaces out of its span, if the file asks for that.

@@ -109,13 +109,13 @@ pub fn try_zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     })
 }
 
-/// Appends `bytes[range]`. A short range is copied as one whole vector, with no call.
+/// Appends `values[range]`. A short range is copied as whole vectors, with no call.
 #[inline(always)]
-pub fn extend_short(out: &mut Vec<u8>, bytes: &[u8], range: Range<usize>) {
+pub fn extend_short<T: Copy>(out: &mut Vec<T>, values: &[T], range: Range<usize>) {
     let end = out.len() + (range.end - range.start);
-    match bytes[range.start..].first_chunk::<32>().filter(|window| range.len() <= window.len()) {
+    match values[range.start..].first_chunk::<32>().filter(|window| range.len() <= window.len()) {
         Some(window) => out.extend_from_slice(window),
-        None => out.extend_from_slice(&bytes[range]),
+        None => out.extend_from_slice(&values[range]),
     }
     out.truncate(end);
 }

@@ -96,6 +96,12 @@ pub fn key<const N: usize>(words: [u64; N], len: u32) -> Key<N> {
     std::array::from_fn(|word| !words[word] & masks[word])
 }
 
+#[inline(always)]
+pub fn is_ascii<const N: usize>(key: Key<N>) -> bool {
+    // Inverted, a continuation byte starts with the bits 01.
+    key.iter().fold(0, |any, word| any | !word & word << 1) & 0x8080_8080_8080_8080 == 0
+}
+
 /// A key and its ids.
 type Slot<const N: usize> = [[AtomicU64; N]; 2];
 

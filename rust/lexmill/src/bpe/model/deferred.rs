@@ -25,6 +25,12 @@ impl Keys {
     }
 }
 
+/// Whether the second cache is of no use for a piece. Short ASCII seldom has too many ids for the first.
+#[inline(always)]
+pub fn fits_first_cache(len: usize, is_ascii: bool) -> bool {
+    len <= if is_ascii { 15 } else { Packed::<2>::MOST }
+}
+
 pub struct Deferred {
     /// Seldom with repeats.
     pub pieces: Ragged<u8>,
@@ -88,18 +94,13 @@ impl Deferred {
         self.holes.push(Hole { piece: self.keys.len(), row, at });
         extend_short(&mut self.pieces.values, padded, range.clone());
         self.pieces.end_row();
-        // Inverted, a continuation byte starts with the bits 01.
-        let beyond_ascii = key.iter().fold(0, |any, word| any | !word & word << 1);
-        let is_ascii =
-            beyond_ascii & 0x8080_8080_8080_8080 == 0 && (len < 32 || padded[range].is_ascii());
-        // Short ASCII seldom has too many ids for the first cache.
-        let sure_to_fit = if is_ascii { 15 } else { Packed::<2>::MOST };
+        let is_ascii = cache::is_ascii(key) && (len < 32 || padded[range].is_ascii());
         self.keys.push(Keys {
             key,
             short_hash: cache::hash([key[0], key[1]]),
             long_hash: hash,
             is_short: len < 16,
-            may_be_long: (len < 32) & (len > sure_to_fit) & (hash & long_sample == 0),
+            may_be_long: (len < 32) & !fits_first_cache(len, is_ascii) & (hash & long_sample == 0),
             is_ascii,
         });
         self.keys.last()

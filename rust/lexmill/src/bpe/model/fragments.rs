@@ -139,10 +139,15 @@ impl Spanned {
 /// Whether the text has characters of three bytes, other than the punctuation that any text may have.
 #[inline(always)]
 pub fn is_wide<S: Simd>(simd: S, padded: &[u8], bounds: &[u32]) -> bool {
-    (bounds[0]..bounds[bounds.len() - 1]).step_by(64).any(|at| {
-        let bytes = u8x64::from_slice(simd, &padded[at as usize..][..64]);
-        ((bytes & 0xf0).simd_eq(0xe0) & !bytes.simd_eq(0xe2)).any_true()
-    })
+    let (mut at, end) = (bounds[0] as usize, bounds[bounds.len() - 1] as usize);
+    while at < end {
+        let bytes = u8x64::from_slice(simd, &padded[at..][..64]);
+        if ((bytes & 0xf0).simd_eq(0xe0) & !bytes.simd_eq(0xe2)).any_true() {
+            return true;
+        }
+        at += 64;
+    }
+    false
 }
 
 impl Model {

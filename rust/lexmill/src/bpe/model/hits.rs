@@ -38,12 +38,15 @@ impl Default for Stage {
 }
 
 pub struct Hits<'a> {
-    /// Those of the pieces that are cached.
+    /// The first `id_count` are those of the pieces that are cached.
     pub ids: &'a [u32],
+    pub id_count: usize,
     /// Where each piece's ids end, if asked for.
     pub ends: &'a [u16],
     /// Each of the other pieces, and how many ids come before it.
     pub misses: &'a [[u16; 2]],
+    pub keys: &'a [Key<2>; MAX_PIECES],
+    pub hashes: &'a [u32; MAX_PIECES],
 }
 
 impl Stage {
@@ -60,21 +63,23 @@ impl Stage {
         self.bounds[..=count].copy_from_slice(bounds);
         self.bounds[count + 1..][..GROUP].fill(bounds[count]);
         self.make_keys(simd, table, padded, count);
-        let (ids, misses) = self.probe::<S, WITH_ENDS>(simd, model, table, padded, count);
-        Hits { ids: &self.ids[..ids], ends: &self.ends[..count], misses: &self.misses[..misses] }
+        let (id_count, misses) = self.probe::<S, WITH_ENDS>(simd, model, table, padded, count);
+        let Self { ids, keys, hashes, ends, .. } = self;
+        Hits { ids, id_count, ends: &ends[..count], misses: &self.misses[..misses], keys, hashes }
     }
 
     /// Each group's slots are on their way from memory while the later keys are made.
     #[inline(never)]
     #[simd]
     fn make_keys<S: Simd>(&mut self, simd: S, table: &Table<2>, padded: &[u8], count: usize) {
+        let stage = self;
         let (slots, last_start) = (table.slots(), padded.len().checked_sub(16).expect("padded"));
-        let keys: &mut [[[u32; 16]; 4]] = bytemuck::cast_slice_mut(&mut self.keys);
-        let hashes = self.hashes.as_chunks_mut::<GROUP>().0;
+        let keys: &mut [[[u32; 16]; 4]] = bytemuck::cast_slice_mut(&mut stage.keys);
+        let hashes = stage.hashes.as_chunks_mut::<GROUP>().0;
         let places = u8x64::from_fn(simd, |lane| (lane % 16) as u8);
         let blocks = u8x64::from_fn(simd, |lane| (lane / 16) as u8);
         for group in 0..count.min(MAX_PIECES).div_ceil(GROUP) {
-            let bounds = &self.bounds[GROUP * group..][..=GROUP];
+            let bounds = &stage.bounds[GROUP * group..][..=GROUP];
             let lens =
                 u32x16::from_slice(simd, &bounds[1..]) - u32x16::from_slice(simd, &bounds[..GROUP]);
             let lens = lens.min(16).split();

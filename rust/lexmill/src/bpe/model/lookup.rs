@@ -6,16 +6,18 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::cache::{Packed, Table};
+use super::alone::{FEW_ROWS, MOST_SYMBOLS};
+use super::cache::{self, Key, Packed, Table};
 use super::characters::Characters;
-use super::deferred::{Deferred, Keys};
+use super::deferred::{Deferred, Keys, fits_first_cache};
 use super::favourites::Favourites;
-use super::fragments::is_wide;
+use super::fragments::{Spanned, is_wide};
 use super::hits::Stage;
-use super::merge::{MergeScratch, are_few};
+use super::merge::MergeScratch;
 use super::{Dropper, Model};
 use crate::bpe::split::pieces;
 use crate::runtime::Ragged;
+use crate::runtime::memory::extend_short;
 use crate::runtime::simd::dispatch;
 
 /// More deferred pieces overlap more of their cache misses, until they outgrow the CPU's caches.
@@ -43,7 +45,6 @@ struct Work {
     first_new_row: usize,
     unfolded: Characters,
     symbols: Ragged<u32>,
-    half_merged: Ragged<u32>,
     merging: MergeScratch,
     spelled: Ragged<u8>,
 }
@@ -57,18 +58,58 @@ pub struct PieceEncoder<'a> {
 
 impl PieceEncoder<'_> {
     /// As [`Self::push`], with no rows, which leaves it free to divide the pieces further.
-    pub fn push_text(&mut self, padded: &[u8], bounds: &[u32]) {
-        dispatch!(simd => self.push_divided(simd, padded, bounds));
+    #[inline]
+    pub fn push_text<const IS_LONE: bool>(&mut self, padded: &[u8], bounds: &[u32]) {
+        dispatch!(simd => self.push_divided::<_, IS_LONE>(simd, padded, bounds));
     }
 
     #[simd]
-    fn push_divided<S: Simd>(&mut self, simd: S, padded: &[u8], bounds: &[u32]) {
+    fn push_divided<S: Simd, const IS_LONE: bool>(
+        &mut self,
+        simd: S,
+        padded: &[u8],
+        bounds: &[u32],
+    ) {
         match is_wide(simd, padded, bounds).then(|| self.model.spanned()).flatten() {
-            Some(spanned) => {
-                spanned.divide(padded, bounds, |finer| self.push::<false>(padded, finer))
-            }
+            Some(spanned) => self.push_fragments(spanned, padded, bounds),
+            None if IS_LONE => self.push_at_once(simd, padded, bounds),
             None => self.push::<false>(padded, bounds),
         }
+    }
+
+    #[inline(never)]
+    fn push_fragments(&mut self, spanned: &Spanned, padded: &[u8], bounds: &[u32]) {
+        spanned.divide(padded, bounds, |finer| self.push::<false>(padded, finer));
+    }
+
+    /// With no more text to come, a few new pieces have nothing to wait for.
+    #[inline(always)]
+    fn push_at_once<S: Simd>(&mut self, simd: S, padded: &[u8], bounds: &[u32]) {
+        let (model, row, ids) = (self.model, self.rows.len(), &mut self.rows.values);
+        let (short, PieceScratch { stage, missing, work }) =
+            (model.short.table(), &mut *self.scratch);
+        let hits = stage.look_up::<S, false>(simd, model.number, &short, padded, bounds);
+        let mut done = 0;
+        for [index, before] in hits.misses.iter().map(|miss| miss.map(usize::from)) {
+            extend_short(ids, hits.ids, std::mem::replace(&mut done, before)..before);
+            let piece = bounds[index] as usize..bounds[index + 1] as usize;
+            let (key, hash) = (hits.keys[index], hits.hashes[index]);
+            if piece.len() < size_of_val(&key) && hits.misses.len() <= FEW_ROWS {
+                if let Some(found) = short.slots().get(hash, key) {
+                    found.append_to(simd, ids);
+                    continue;
+                }
+                let (start, symbols) = (ids.len(), &mut work.symbols.values);
+                if model.merge_plain(simd, &padded[piece.clone()], key, symbols, ids) {
+                    if let Some(found) = Packed::new(&ids[start..]) {
+                        model.short.insert(&short, hash, key, found);
+                    }
+                    continue;
+                }
+            }
+            missing.push(padded, piece, row, ids.len(), 0);
+        }
+        extend_short(ids, hits.ids, done..hits.id_count);
     }
 
     /// With `ENDS_ROWS`, each piece ends a row. Some ids may be missing until [`Self::settle`].
@@ -91,7 +132,7 @@ impl PieceEncoder<'_> {
             (self.model.short.table(), &mut *self.scratch);
         let (first_row, first_id) = (self.rows.len(), self.rows.values.len());
         let hits = stage.look_up::<S, ENDS_ROWS>(simd, self.model.number, &short, padded, bounds);
-        self.rows.values.extend_from_slice(hits.ids);
+        self.rows.values.extend_from_slice(&hits.ids[..hits.id_count]);
         if ENDS_ROWS {
             self.rows.offsets.extend(hits.ends.iter().map(|&end| first_id + usize::from(end)));
         }
@@ -131,6 +172,31 @@ impl PieceEncoder<'_> {
     }
 }
 
+impl Model {
+    /// Appends the ids of a short piece, unless it may be a whole token or be in the second cache.
+    #[inline(always)]
+    fn merge_plain<S: Simd>(
+        &self,
+        simd: S,
+        piece: &[u8],
+        key: Key<2>,
+        symbols: &mut Vec<u32>,
+        ids: &mut Vec<u32>,
+    ) -> bool {
+        let long_hash = || cache::hash([key[0], key[1], 0, 0]);
+        if !fits_first_cache(piece.len(), cache::is_ascii(key))
+            || self.token_filter().is_some_and(|filter| filter.may_have(long_hash()))
+        {
+            return false;
+        }
+        symbols.clear();
+        self.alphabet.push_symbols(&self.tables.tokens, piece, symbols);
+        (symbols.len() <= MOST_SYMBOLS)
+            .then(|| self.merger().merge_alone(simd, symbols, ids))
+            .is_some()
+    }
+}
+
 impl Work {
     #[inline(never)]
     #[simd]
@@ -140,7 +206,7 @@ impl Work {
         if !self.new.is_empty() {
             self.take_whole_tokens(model, missing);
             self.list_symbols(simd, model, missing);
-            self.merge(simd, model);
+            model.merger().merge(simd, &self.symbols, None, &mut self.merging, &mut self.found);
             self.remember_new(model, &short, &long, &missing.keys);
         }
     }
@@ -244,18 +310,6 @@ impl Work {
                 .for_each(|(row, piece)| answers[*piece] = row);
             model.folds().fold(simd, model, unfolded, symbols);
         }
-    }
-
-    #[inline(always)]
-    fn merge<S: Simd>(&mut self, simd: S, model: &Model) {
-        let Self { symbols, half_merged, merging, found, .. } = self;
-        // With few rows, each merge waits for its own cache misses.
-        if are_few(symbols) {
-            half_merged.clear();
-            model.early_merger().merge(simd, symbols, None, merging, half_merged);
-            std::mem::swap(symbols, half_merged);
-        }
-        model.merger().merge(simd, symbols, None, merging, found);
     }
 
     #[inline(always)]

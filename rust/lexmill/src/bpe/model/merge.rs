@@ -6,13 +6,13 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::u32x16;
 use fearless_simd_macros::simd;
 
-use super::columns::{Columns, NO_CANDIDATE, PLACE_BITS, PLACE_MASK};
+use super::alone::{FEW_ROWS, MOST_SYMBOLS};
+use super::columns::Columns;
 use super::dropout::{self, Dropper};
 use super::long_rows::LongRow;
-use super::pairs::{LANES, Lanes, NO_ID, NO_RANK, PairRanks};
+use super::pairs::{LANES, Lanes, PairRanks};
 use crate::runtime::Ragged;
 
 /// The most symbols in a column. Each merge scans all of them.
@@ -21,13 +21,6 @@ const WINDOW: usize = 128;
 const STRIDE: usize = 96;
 /// The symbols that are merged together stay within the CPU's cache.
 const BATCH_SYMBOLS: usize = 8192;
-const FEW_ROWS: usize = 8;
-
-/// Whether the rows are so few and short, as in one short text, that they are quicker one at a time.
-#[inline(always)]
-pub fn are_few(symbols: &Ragged<u32>) -> bool {
-    symbols.len() <= FEW_ROWS && symbols.ranges().all(|row| row.len() <= LANES)
-}
 
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
@@ -58,15 +51,11 @@ impl Merger<'_> {
         merged: &mut Ragged<u32>,
     ) {
         let MergeScratch { windows, rows, symbols: padded, ranks, columns } = scratch;
-        if are_few(symbols) && dropper.is_none() {
-            let ranks = self.rank_neighbours(simd, &symbols.values, padded, ranks);
-            for row in symbols.ranges() {
-                self.merge_alone(
-                    simd,
-                    &symbols.values[row.clone()],
-                    &ranks[row],
-                    &mut merged.values,
-                );
+        let are_few =
+            symbols.len() <= FEW_ROWS && symbols.ranges().all(|row| row.len() <= MOST_SYMBOLS);
+        if are_few && dropper.is_none() {
+            for row in symbols.rows() {
+                self.merge_alone(simd, row, &mut merged.values);
                 merged.end_row();
             }
             return;
@@ -115,39 +104,6 @@ impl Merger<'_> {
         let nexts = padded.as_flattened()[1..].as_chunks().0;
         self.pairs.rank_all(simd, padded, nexts, &mut ranks[..vectors]);
         ranks.as_flattened()
-    }
-
-    /// Merges a row that lies along one vector. `live` has a bit for each symbol that is left.
-    #[inline(always)]
-    fn merge_alone<S: Simd>(self, simd: S, symbols: &[u32], ranks: &[u32], merged: &mut Vec<u32>) {
-        let (mut ids, mut padded_ranks) = ([NO_ID; u32::BITS as usize + 1], [NO_RANK; LANES]);
-        for (at, (&id, &rank)) in (0..LANES).zip(symbols.iter().zip(ranks)) {
-            (ids[at], padded_ranks[at]) = (id, if at + 1 < symbols.len() { rank } else { NO_RANK });
-        }
-        let (places, mut live) =
-            (u32x16::from_fn(simd, |lane| lane as u32), (1u32 << symbols.len()) - 1);
-        let mut ranks = u32x16::load_array(simd, padded_ranks);
-        while let best @ ..NO_CANDIDATE = (ranks << PLACE_BITS | places).reduce_min() {
-            let (at, id) = (best & PLACE_MASK, self.pairs.merged(best >> PLACE_BITS));
-            let later = live & u32::MAX << (at + 1);
-            // A neighbour that is missing gets a place beyond the row.
-            let before = (live & ((1 << at) - 1)).leading_zeros() ^ 31;
-            let (right, after) = (later.trailing_zeros(), (later & (later - 1)).trailing_zeros());
-            let id_at = |place: u32| ids[place.min(u32::BITS) as usize];
-            let changes = [
-                (before, self.pairs.rank(id_at(before), id)),
-                (at, self.pairs.rank(id, id_at(after))),
-                (right, NO_RANK),
-            ];
-            for (place, rank) in changes {
-                ranks = places.simd_eq(place).select(u32x16::splat(simd, rank), ranks);
-            }
-            (ids[at as usize], live) = (id, live ^ 1 << right);
-        }
-        while live != 0 {
-            merged.push(ids[live.trailing_zeros() as usize]);
-            live &= live - 1;
-        }
     }
 }
 
@@ -214,13 +170,8 @@ mod tests {
                 symbols.rows().map(|row| textbook(&merges, row.to_vec())).collect();
             let table = crate::bpe::model::pairs::Pairs::new(&merges);
             let merger = Merger { pairs: table.ranks(&merges) };
-            let early = table.earliest(round as u32 % 32);
-            let early_merger = Merger { pairs: early.ranks(&merges) };
             for &level in Level::available() {
-                let (mut half_merged, mut scratch) = Default::default();
-                dispatch!(level, simd => early_merger.merge(simd, &symbols, None, &mut scratch, &mut half_merged));
-                let finished = half_merged.rows().map(|row| textbook(&merges, row.to_vec()));
-                assert_eq!(finished.collect::<Ragged<u32>>(), expected, "{level:?}");
+                let mut scratch = MergeScratch::default();
                 for dropper in [None, Some(&mut Dropper::new(0.0, 0, 0).unwrap())] {
                     let mut merged = Ragged::default();
                     dispatch!(level, simd => merger.merge(simd, &symbols, dropper, &mut scratch, &mut merged));

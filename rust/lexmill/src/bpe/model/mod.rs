@@ -1,5 +1,6 @@
 //! The vocabulary and its merges.
 
+mod alone;
 pub(super) mod alphabet;
 mod cache;
 mod characters;
@@ -40,7 +41,6 @@ use whole_tokens::TokenFilter;
 
 const SHORT_CACHE_BYTES: usize = 32 << 20;
 const LONG_CACHE_BYTES: usize = 16 << 20;
-const EARLY_TOKENS: u32 = 2048;
 
 /// What is stored of a model: flat arrays that work in place from a mapped file.
 #[derive(Clone)]
@@ -97,13 +97,14 @@ pub struct Model {
     pub joins: Joins,
     /// A piece that is in the vocabulary is that token, even if the merges would not build it.
     pub ignore_merges: bool,
+    /// Whether a longer token can be made of the unknown one.
+    pub merges_unknown: bool,
     /// No other model of this process has it.
     number: u64,
     token_filter: OnceBox<TokenFilter>,
     folds: OnceBox<Folds>,
     solitary: OnceBox<Solitary>,
     spanned: OnceBox<Option<Spanned>>,
-    early_pairs: OnceBox<Pairs>,
     /// Pieces of up to 15 bytes and 6 ids.
     short: Cache<2>,
     /// Pieces of up to 31 bytes and 12 ids.
@@ -121,6 +122,9 @@ impl Model {
         let alphabet = Alphabet::new(&tables.tokens, options, spelling)?;
         Ok(Self {
             joins: joins.unwrap_or_else(|| Joins::new(&tables, &alphabet)),
+            merges_unknown: alphabet
+                .unknown
+                .is_some_and(|id| tables.merges().as_flattened().contains(&id)),
             tables,
             alphabet,
             ignore_merges: options.ignore_merges,
@@ -129,7 +133,6 @@ impl Model {
             folds: OnceBox::new(),
             solitary: OnceBox::new(),
             spanned: OnceBox::new(),
-            early_pairs: OnceBox::new(),
             short: Cache::new(SHORT_CACHE_BYTES),
             long: Cache::new(LONG_CACHE_BYTES),
         })
@@ -170,13 +173,7 @@ impl Model {
         (0..pieces.len()).map(|index| row(index).iter().copied()).collect()
     }
 
-    /// Stops where the next merge would be a late one. Its table is small enough to stay in the
-    /// CPU's cache, and most merges of a new word are early.
-    fn early_merger(&self) -> Merger<'_> {
-        let build = || Box::new(self.tables.pairs.earliest(EARLY_TOKENS));
-        Merger { pairs: self.early_pairs.get_or_init(build).ranks(self.tables.merges()) }
-    }
-
+    #[inline(always)]
     fn merger(&self) -> Merger<'_> {
         Merger { pairs: self.tables.pairs.ranks(self.tables.merges()) }
     }

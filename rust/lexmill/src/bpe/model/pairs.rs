@@ -201,23 +201,13 @@ impl Pairs {
         };
         let entry =
             |(&[left, right, _], rank): (&[u32; 3], u32)| key(left, right) | u64::from(rank);
-        Self::of_entries(&merges.iter().zip(ranks).rev().map(entry).collect::<Vec<_>>(), id_shift)
-    }
-
-    /// The pairs that make about the first `tokens` tokens, with the same ranks.
-    pub fn earliest(&self, tokens: u32) -> Self {
-        let limit = (u64::from(tokens) << self.id_shift.unwrap_or(0)).min(NO_RANK.into());
-        let early = self.slots.iter().filter(|&entry| entry & u64::from(NO_RANK) < limit);
-        Self::of_entries(&early.copied().collect::<Vec<_>>(), self.id_shift)
-    }
-
-    /// If a pair is repeated, its first entry counts.
-    fn of_entries(entries: &[u64], id_shift: Option<u32>) -> Self {
+        let entries: Vec<_> = merges.iter().zip(ranks).rev().map(entry).collect();
         let mut sizes = (3..).map(|halves| (entries.len() + 48) * halves / 2);
-        let placed = sizes.find_map(|slots| Self::with_slots(entries, slots));
+        let placed = sizes.find_map(|slots| Self::with_slots(&entries, slots));
         Self { id_shift, ..placed.expect("a large enough table works") }
     }
 
+    /// If a pair is repeated, its first entry counts.
     fn with_slots(entries: &[u64], slots: usize) -> Option<Self> {
         let count = slots / 3;
         let members = entries.iter().map(|&entry| {
@@ -254,7 +244,7 @@ impl Pairs {
         Some(Self { buckets: buckets.into(), slots: table.into(), id_shift: None })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn ranks<'a>(&'a self, merges: &'a [[u32; 3]]) -> PairRanks<'a> {
         PairRanks { buckets: &self.buckets, slots: &self.slots, id_shift: self.id_shift, merges }
     }
