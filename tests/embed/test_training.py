@@ -146,6 +146,35 @@ def test_going_on_with_new_words(method):
     assert samples.purity(model.wv, ["fruitX", "metal1"]) == 1
 
 
+@pytest.mark.parametrize("method", ITERATIVE)
+def test_a_little_new_text_teaches_new_words_and_undoes_little(method):
+    model = METHODS[method](vector_size=20, threads=1).fit(TOPICS)
+    before = model.wv[WORDS]
+    model.partial_fit([["fruit1", "fruit2", "novelty", "fruit3", "fruit4"]] * 30)
+    moves = np.linalg.norm(model.wv[WORDS] - before, axis=1) / np.linalg.norm(before, axis=1)
+    assert 0 < moves.max() < 0.3
+    assert samples.purity(model.wv, WORDS) > 0.95
+    if method != "lm":
+        assert model.wv.most_similar("novelty")[0][0].startswith("fruit")
+
+
+def test_a_new_word_is_about_as_likely_as_in_all_the_text():
+    model = LanguageModel(vector_size=20, threads=1).fit(TOPICS)
+    before = model.perplexity(TOPICS[:100])
+    model.partial_fit([["zorp", "blick"]] * 10)
+    assert np.exp(model.next_log_probs("metal1 metal2")[model.wv.get_index("zorp")]) < 0.005
+    assert model.perplexity(TOPICS[:100]) < 1.02 * before
+
+
+@pytest.mark.parametrize("method", ITERATIVE)
+def test_going_on_can_be_stopped_and_resumed(method):
+    first, more = METHODS[method](vector_size=20, epochs=4, threads=1).fit(TOPICS), TOPICS[:300]
+    whole, stopped = (pickle.loads(pickle.dumps(first)).set_params(threads=1) for _ in range(2))
+    stopped.partial_fit(more, callback=lambda model: model.epochs_done == 2).resume(more)
+    np.testing.assert_allclose(stopped.wv.vectors, whole.partial_fit(more).wv.vectors, atol=1e-3)
+    assert (stopped.wv.counts == whole.wv.counts).all()
+
+
 @pytest.mark.parametrize("model", [Word2Vec, FastText, GloVe])
 def test_starting_from_pretrained_vectors(model, wv):
     still = {"alpha": 1e-9} | ({} if model is GloVe else {"min_alpha": 0})

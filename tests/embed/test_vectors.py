@@ -41,6 +41,7 @@ def test_queries(wv):
     theirs, vector = twin(wv), wv["fruit1"] - wv["horse2"] / 3
     for method, args, options in [
         ("most_similar", ["fruit1"], {}),
+        ("most_similar", [[["fruit1", 2], "metal2"]], {}),
         (
             "most_similar",
             [],

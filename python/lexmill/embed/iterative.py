@@ -8,7 +8,8 @@ import numpy as np
 from .. import _figures, _native, _sources
 from .._job import Job
 from .._model_file import Entries, Stored
-from .._types import Floats, Integers, Path, Source
+from .._types import Array, Floats, Integers, Path, Source
+from .anchor import Anchor
 from .keyed_vectors import KeyedVectors
 from .reading import CorpusModel, Counts, Files
 
@@ -28,6 +29,7 @@ class Trainer(Protocol):
     def train(self, epoch: int, part: tuple[float, float], job: Job) -> tuple[float, int]: ...
     def set_rows(self, which: int, rows: Integers, values: Floats) -> None: ...
     def copy_matrix(self, which: int) -> Floats: ...
+    def changed_rows(self, which: int, base: Floats) -> tuple[Integers, Floats]: ...
     def finish(self) -> tuple[Floats, Floats]: ...
 
 
@@ -79,7 +81,10 @@ class IterativeModel(CorpusModel):
         checkpoint: Path | None = None,
         **files: Unpack[Files],
     ) -> Self:
-        """Goes on for `epochs` more epochs on new text. Its new words join the vocabulary."""
+        """Goes on for `epochs` more epochs on new text. Its new words join the vocabulary.
+
+        The more of a word's occurrences are in the new text, the further its vector moves.
+        """
         start: Start = "more" if self.__sklearn_is_fitted__() else "fresh"
         return self._train(source, files, start, callback, checkpoint)
 
@@ -122,32 +127,44 @@ class IterativeModel(CorpusModel):
                     self._put_initial(trainer, vocabulary[0], initial, job)
                 return trainer
 
-            self._run(corpus.counts(), new_trainer, start, callback, checkpoint, job)
+            vocabulary = self._vocabulary(corpus, self._known(start), job)
+            self._run(vocabulary, new_trainer, start, callback, checkpoint, job)
         return self
+
+    def _known(self, start: Start) -> _native.Keys | None:
+        """The keys that keep their rows."""
+        return None if start == "fresh" else self._units()
 
     def _run(
         self,
-        counted: Counts,
+        vocabulary: Counts,
         new_trainer: Callable[[Counts], Trainer],
         start: Start,
         callback: Callback | None,
         checkpoint: Path | None,
         job: Job,
     ) -> None:
-        """Chooses the vocabulary and trains. The model changes only after a whole epoch."""
-        if start != "fresh" and self.wv.vector_size != self.vector_size:
-            raise ValueError("vector_size has changed since training; use fit to start afresh")
-        keys, counts = self._select(counted, None if start == "fresh" else self._units())
-        del counted
-        trainer, losses = new_trainer((keys, counts)), []
+        """Trains on a corpus with these counts. The model changes only after a whole epoch."""
+        (keys, counts), losses = vocabulary, []
         if start != "fresh":
+            if self.wv.vector_size != self.vector_size:
+                raise ValueError("vector_size has changed since training; use fit to start afresh")
             earlier = np.pad(np.asarray(self.wv.counts), (0, len(keys) - len(self.wv)))
             if start == "resumed" and (counts > earlier).any():
                 raise ValueError("resume needs the same corpus; for new text use partial_fit")
-            self._put_weights(trainer, keys)
+            # Noise drawn from a small text alone would push its own words apart.
             counts, losses = earlier + (counts if start == "more" else 0), self.losses
+        trainer = new_trainer((keys, counts))
+        if start != "fresh":
+            self._put_weights(trainer, keys)
+        anchor = None
+        if (counts != vocabulary[1]).any():
+            new, whole = ((self._input_counts(keys, own), own) for own in (vocabulary[1], counts))
+            anchor = Anchor(trainer, new, whole)
         for epoch in range(self.epochs_done if start == "resumed" else 0, self.epochs):
             loss, predictions = trainer.train(epoch, WHOLE_EPOCH, job)
+            if anchor is not None:
+                anchor.pull_back()
             losses = [*losses, loss / max(predictions, 1)]
             if epoch + 1 == self.epochs:
                 matrices = trainer.finish()
@@ -165,6 +182,14 @@ class IterativeModel(CorpusModel):
     def _read_units(self, parts: Iterable[Any], job: Job) -> _native.Corpus:
         """The corpus in the units that get vectors."""
         return self._read(parts, job)
+
+    def _vocabulary(self, corpus: _native.Corpus, known: _native.Keys | None, job: Job) -> Counts:
+        """The units that get vectors, `known` ones first, and how often the corpus has each."""
+        return self._select(corpus.counts(), known)
+
+    def _input_counts(self, keys: _native.Keys, counts: Integers) -> Array:
+        """How often each input row is used, where the keys have these counts."""
+        return counts
 
     def _units(self) -> _native.Keys:
         """The keys as the corpus names them."""

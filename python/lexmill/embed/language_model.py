@@ -118,16 +118,20 @@ class LanguageModel(IterativeModel):
         scores: Floats = hidden @ self._outputs.T
         return scores
 
-    def _select(self, counts: Counts, known: _native.Keys | None = None) -> Counts:
-        marks = _native.Keys(_ITEM_MARKS if counts[0].has_items else _WORD_MARKS)
-        keys, chosen = super()._select(counts, known or marks)
-        chosen[UNKNOWN] += counts[1].sum() - chosen.sum()
-        return keys, chosen
+    def _vocabulary(self, corpus: _native.Corpus, known: _native.Keys | None, job: Job) -> Counts:
+        counted = corpus.counts()
+        marks = _native.Keys(_ITEM_MARKS if counted[0].has_items else _WORD_MARKS)
+        keys, counts = self._select(counted, known or marks)
+        counts[UNKNOWN] += counted[1].sum() - counts.sum()
+        counts[BOUNDARY] += corpus.sentence_count(job)
+        return keys, counts
+
+    def _input_counts(self, keys: _native.Keys, counts: Integers) -> Array:
+        return np.append(counts, [counts.sum()] * self.window)
 
     def _trainer(
         self, corpus: _native.Corpus, vocabulary: Counts, job: Job
     ) -> _native.EmbeddingTrainer:
-        vocabulary[1][BOUNDARY] += corpus.sentence_count(job)
         corpus.restrict(vocabulary, UNKNOWN, job)
         # The engine's scores are relative to the unigram distribution, which the stored bias holds.
         self._log_prior = np.log(vocabulary[1].clip(1) / vocabulary[1].sum()).astype(np.float32)

@@ -46,9 +46,9 @@ class SimilarityQueries(VectorTable):
         `restrict_vocab` searches only that many of the first keys.
         """
         if isinstance(negative, int) and not self._keys.has_items:
-            negative, topn = None, negative  # gensim takes most_similar("word", 5)
+            negative, topn = None, negative  # as in most_similar("word", 5)
         weighted = [
-            term if isinstance(term, tuple) else (term, sign)
+            term if isinstance(term, tuple | list) else (term, sign)
             for terms, sign in ((positive, 1.0), (negative, -1.0))
             for term in listed(terms)
         ]

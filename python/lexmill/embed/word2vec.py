@@ -9,7 +9,7 @@ import numpy as np
 from .. import _native
 from .._job import Job
 from .._model_file import Entries, Stored, to_json
-from .._types import Floats, Integers
+from .._types import Array, Floats, Integers
 from ..bpe.tokenizer import Tokenizer
 from ..ragged import Ragged
 from .iterative import INPUT, OUTPUT, IterativeModel, Trainer, first_rows
@@ -155,6 +155,10 @@ class FastText(WindowModel):
         own = np.arange(len(offsets))
         parts = Ragged(np.insert(rows, offsets[:-1], own[:-1]), offsets + own)
         return parts, np.flatnonzero(is_used)
+
+    def _input_counts(self, keys: _native.Keys, counts: Integers) -> Array:
+        parts, _ = self._parts(keys)
+        return np.bincount(parts.ids, np.repeat(counts, parts.lengths))
 
     def _trainer(
         self, corpus: _native.Corpus, vocabulary: Counts, job: Job

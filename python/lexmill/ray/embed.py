@@ -8,7 +8,7 @@ import numpy as np
 from .. import _native, _sources
 from .._job import Job
 from .._types import Floats, Integers, Path, Source
-from ..embed.iterative import INPUT, OUTPUT, Callback
+from ..embed.iterative import INPUT, OUTPUT, Callback, Start
 from ..embed.reading import Counts, Files
 from ..embed.word2vec import FastText, WindowModel, Word2Vec
 from .cluster import Cluster, Shard, shards
@@ -94,6 +94,13 @@ class _Rounds:
 
     def set_rows(self, which: int, rows: Integers, values: Floats) -> None:
         self._matrices[which][rows] = values
+        unsent = np.union1d(self._news[which][0], rows)
+        self._news[which] = (unsent, self._matrices[which][unsent])
+
+    def changed_rows(self, which: int, base: Floats) -> Rows:
+        changes = self._matrices[which] - base
+        rows = np.flatnonzero(changes.any(axis=1))
+        return rows, changes[rows]
 
     def copy_matrix(self, which: int) -> Floats:
         return self._matrices[which].copy()
@@ -142,5 +149,7 @@ def fit_vectors[Model: (Word2Vec, FastText)](
             return trainer
 
         counts = _native.Keys.merge_counts(list(cluster.call("count", blank, each=enumerate(own))))
-        model._run(counts, new_trainer, "resumed" if resume else "fresh", callback, checkpoint, job)
+        start: Start = "resumed" if resume else "fresh"
+        counts = model._select(counts, model._known(start))
+        model._run(counts, new_trainer, start, callback, checkpoint, job)
     return model

@@ -252,12 +252,13 @@ impl EmbeddingTrainer {
         }
     }
 
-    /// For each input row, the share of all predictions that move it.
+    /// The learning rate after this many epochs.
     fn rate(&self, epochs: f64) -> Result<f64> {
         let Some(Method::Sampled(trainer)) = &self.0 else { return Err(used_up()) };
         Ok(trainer.options.rate(epochs))
     }
 
+    /// For each input row, the share of all predictions that move it.
     fn row_shares<'py>(&self, py: Python<'py>) -> Result<Vector<'py, f32>> {
         let Some(Method::Sampled(trainer)) = &self.0 else { return Err(used_up()) };
         Ok(numpy::IntoPyArray::into_pyarray(trainer.row_shares(), py))
