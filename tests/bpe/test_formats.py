@@ -67,7 +67,7 @@ def assert_like_tiktoken(path, pattern, special_tokens):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]", r"^\s+|\d{2}+|\w+$|\S|\s"]
+    "pattern", ["gpt2", "cl100k", "o200k", r"\w+|\s+|[^\w\s]", r"^\s+|\d{2}+|\<\w|\w+$|\S|\s"]
 )
 def test_export_to_tiktoken(pattern, tmp_path):
     own = Tokenizer.train(
@@ -90,6 +90,7 @@ def test_export_to_tiktoken(pattern, tmp_path):
         r"((?s)e.)|t.|(?P<c>\S)(?P=c)|\(?P<|\S",
         r"((?m)^x)|^\w+|\S",
         r"(?x) \x65{1,2}+ | \d {1,3}+ | .",
+        r"\<\w\w|\w\w\>|e\w{2}?|.",
     ],
 )
 def test_a_rank_files_pattern_means_what_it_does_in_tiktoken(pattern, tmp_path):
@@ -123,10 +124,19 @@ def test_tiktoken_would_drop_what_a_pattern_leaves(pattern, tmp_path):
         Tokenizer.train(["some text"], pattern=pattern).save_tiktoken(tmp_path / "ranks")
 
 
-def test_a_rank_file_cannot_hold_plain_added_tokens(tok, tmp_path):
+@pytest.mark.parametrize(
+    ("token", "flags", "message"),
+    [
+        ("lexmill", {}, "special=True"),
+        ("<mask>", {"special": True, "lstrip": True}, "lstrip"),
+        ("§", {"special": True}, "ordinary token"),
+        ("Ġthe", {"special": True}, "ordinary token"),
+    ],
+)
+def test_added_tokens_that_a_rank_file_cannot_hold(tok, tmp_path, token, flags, message):
     own = Tokenizer.from_str(tok.to_str())
-    own.add_tokens(["lexmill"])
-    with pytest.raises(ValueError, match="special=True"):
+    own.add_tokens([token], **flags)
+    with pytest.raises(ValueError, match=message):
         own.save_tiktoken(tmp_path / "ranks")
 
 

@@ -97,12 +97,28 @@ def test_word_ids_of_split_words(name):
     [
         ([["a", "b"], ["c", None]], "word 1 of text 1 is None"),
         ([["a"], "b c"], "text 1 must be a list"),
+        ([{"tokens": ["a"]}], "text 0 must be a list"),
         (pa.array([["a"], None]), "text 1 must be a list"),
     ],
 )
 def test_bad_split_words_are_named(tok, texts, message):
     with pytest.raises(TypeError, match=message):
         tok.encode_padded(texts, is_split_into_words=True)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "error", "message"),
+    [
+        (["a", "b", b"x" * 1000 + b"\xff"], {"max_length": 4}, ValueError, "text 2 is not UTF-8"),
+        ([["a", "b"], [b"\xff"]], {"is_split_into_words": True}, ValueError, "word 0 of text 1"),
+        (["a", "a b c"], {"max_length": 2, "stride": 2}, ValueError, "text 1: stride=2"),
+        (["a"], {"max_length": 4.0}, TypeError, "must be integers"),
+        (["a"], {"pad_id": "<pad>"}, TypeError, "must be integers"),
+    ],
+)
+def test_errors_in_padding_name_their_cause(tok, texts, options, error, message):
+    with pytest.raises(error, match=message):
+        tok.encode_padded(texts, **options)
 
 
 def test_the_pad_id_and_the_dtype(tok):

@@ -145,6 +145,8 @@ class Encoder(_native.Tokenizer):
             raise ValueError("this tokenizer has no end token that lexmill knows; pass end_token=")
         if length < 1:
             raise ValueError(f"length must be at least 1, not {length}")
+        if np.dtype(dtype).kind not in "iu":
+            raise ValueError(f"dtype must be an integer type, not {np.dtype(dtype)}")
         if np.iinfo(dtype).max < self.vocab_size - 1:
             raise ValueError(f"the {self.vocab_size} ids do not fit in {np.dtype(dtype)}")
         engine_options, job = self._prepare(add_special_tokens, end, **options)

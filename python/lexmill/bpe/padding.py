@@ -10,6 +10,7 @@ type Side = Literal["left", "right"]
 type Strategy = Literal["longest_first", "only_first", "only_second"]
 _IS_LEFT = {"left": True, "right": False}
 _LARGEST = 2**31
+_NUMBERS = "max_length, stride, pad_to_multiple_of and pad_id"
 
 
 def layout(
@@ -30,11 +31,12 @@ def layout(
     if max_length is None and (padding == "max_length" or stride is not None):
         raise ValueError('padding="max_length" and stride= need max_length=')
     for value in (max_length, stride, multiple, pad_id):
-        if value is not None and not 0 <= value < _LARGEST:
-            raise ValueError(
-                f"max_length, stride, pad_to_multiple_of and pad_id must be between 0 and "
-                f"{_LARGEST - 1}, not {value}"
-            )
+        if value is None:
+            continue
+        if not hasattr(value, "__index__"):
+            raise TypeError(f"{_NUMBERS} must be integers, not {value!r}")
+        if not 0 <= value < _LARGEST:
+            raise ValueError(f"{_NUMBERS} must be between 0 and {_LARGEST - 1}, not {value}")
     width = max_length if padding == "max_length" else 0
     filling = (pad_id, _IS_LEFT[padding_side], width, multiple or 1)
     if max_length is None:
@@ -60,12 +62,14 @@ def flatten_words(texts: Iterable[Any]) -> tuple[list[Any], list[int]]:
     column = _sources.arrow_column(texts)
     sentences = list(texts) if column is None else column.to_pylist()
     for index, sentence in enumerate(sentences):
-        if isinstance(sentence, str | bytes) or not isinstance(sentence, Sized):
+        if isinstance(sentence, str | bytes | dict) or not isinstance(sentence, Sized):
             raise TypeError(f"with is_split_into_words, text {index} must be a list of words")
     words = list(itertools.chain.from_iterable(sentences))
-    if not all(issubclass(kind, str | bytes) for kind in set(map(type, words))):
+    if not all(issubclass(kind, str) for kind in set(map(type, words))):
         for index, sentence in enumerate(sentences):
             for place, word in enumerate(sentence):
                 if not isinstance(word, str | bytes):
                     raise TypeError(f"word {place} of text {index} is {word!r:.40}, not a str")
+                if isinstance(word, bytes) and word.decode(errors="ignore").encode() != word:
+                    raise ValueError(f"word {place} of text {index} is not UTF-8; decode it first")
     return words, list(map(len, sentences))

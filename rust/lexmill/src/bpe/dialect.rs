@@ -129,7 +129,7 @@ pub fn in_common_syntax(pattern: &str) -> String {
     out
 }
 
-/// Rewrites classes, anchors and `{m,n}+` so that the other dialect reads them as `dialect` does.
+/// Rewrites classes, anchors and counts so that the other dialect reads them as `dialect` does.
 pub fn translate(pattern: &str, dialect: Dialect) -> Result<String> {
     let (is_rust, mut out, mut items) =
         (dialect == Dialect::Rust, String::new(), items(pattern).peekable());
@@ -158,10 +158,17 @@ pub fn translate(pattern: &str, dialect: Dialect) -> Result<String> {
             ("^" | "$", 0, true) => out += &format!("(?m:{item})"),
             ("^", 0, false) => out += r"\A",
             ("$", 0, false) => out += r"\z",
+            (r"\<", 0, _) => out += if is_rust { r"(?:\b(?=\w))" } else { "[<]" },
+            (r"\>", 0, _) => out += if is_rust { r"(?:\b(?!\w))" } else { "[>]" },
             // Possessive in Rust, and a repeat of the repeat in Oniguruma.
             (_, 0, _) if item.starts_with('{') && items.next_if_eq(&("+", 0)).is_some() => {
                 out.insert_str(atom, if is_rust { "(?>" } else { "(?:" });
                 out.extend([item, if is_rust { ")" } else { ")+" }]);
+            }
+            // Lazy in Rust, which changes nothing, and optional in Oniguruma.
+            (_, 0, _) if is_rust && item.starts_with('{') && !item.contains(',') => {
+                items.next_if_eq(&("?", 0));
+                out += item;
             }
             _ => out += item,
         }

@@ -7,7 +7,7 @@ use super::encode::Encoded;
 use super::segment::Span;
 use super::template::{self, Content, Slot};
 use super::truncation::{Side, Truncation};
-use crate::runtime::{Result, ensure, invalid};
+use crate::runtime::{Error, Result, ensure, invalid};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Padding {
@@ -87,11 +87,10 @@ impl Tokenizer {
                 rows.push((sample, [first, second]));
                 continue;
             };
-            let shares = truncation
-                .shares([first.len(), second.len()])
-                .map_err(|error| error.at(format_args!("text {sample}")))?;
-            let seconds = truncation.windows(second, shares[1])?;
-            for first in truncation.windows(first, shares[0])? {
+            let named = |error: Error| error.at(format_args!("text {sample}"));
+            let shares = truncation.shares([first.len(), second.len()]).map_err(named)?;
+            let seconds = truncation.windows(second, shares[1]).map_err(named)?;
+            for first in truncation.windows(first, shares[0]).map_err(named)? {
                 rows.extend(seconds.clone().map(|second| (sample, [first.clone(), second])));
             }
         }

@@ -75,7 +75,7 @@ impl Truncation {
         };
         ensure!(
             second > 0 || self.strategy == Strategy::OnlyFirst,
-            "truncation=\"only_second\" has no second text to cut; pass pairs=, or use \"longest_first\""
+            "truncation=\"only_second\" has no second text to cut, or an empty one; pass pairs=, or use \"longest_first\""
         );
         ensure!(
             uncut < budget,

@@ -8,8 +8,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::Spec;
 use crate::bpe::added::AddedToken;
 use crate::bpe::dialect::{Dialect, translate};
-use crate::bpe::model::Tables;
 use crate::bpe::model::alphabet::Spelling;
+use crate::bpe::model::{Model, Tables};
 use crate::bpe::split::family::portable_spelling;
 use crate::bpe::{Tokenizer, byte_level};
 use crate::runtime::input::{lines, read_to_string};
@@ -69,12 +69,7 @@ impl Tokenizer {
             tables.merges().is_sorted_by_key(|merge| merge[2]),
             "tiktoken needs ids in the order of the merges, and these are not"
         );
-        if let Some(token) = self.spec.added_tokens.iter().find(|token| !token.special) {
-            return Err(invalid!(
-                "tiktoken has no added tokens but special ones, and {:?} is not; add it with special=True",
-                token.content
-            ));
-        }
+        self.spec.added_tokens.iter().try_for_each(|token| self.check_for_tiktoken(token))?;
         let (mut ranks, mut bytes) = (String::new(), Vec::new());
         for id in (0..tables.tokens.len() as u32).filter(|&id| !self.is_special(id)) {
             bytes.clear();
@@ -83,6 +78,26 @@ impl Tokenizer {
             }
         }
         Ok((ranks, translate(&pattern, Dialect::Oniguruma)?))
+    }
+
+    fn check_for_tiktoken(&self, token: &AddedToken) -> Result<()> {
+        let (Model { tables, alphabet, .. }, AddedToken { id, content, .. }) = (&self.model, token);
+        ensure!(
+            token.special,
+            "tiktoken has no added tokens but special ones, and {content:?} is not; add it with special=True"
+        );
+        ensure!(
+            !(token.lstrip || token.rstrip || token.single_word),
+            "tiktoken has no lstrip, rstrip or single_word, and {content:?} has one; add it again without them"
+        );
+        let is_ordinary = tables.tokens.has(*id)
+            && ((0..=u8::MAX).any(|byte| alphabet.of_byte(byte) == *id)
+                || tables.merges().as_flattened().contains(id));
+        ensure!(
+            !is_ordinary,
+            "in tiktoken a special token has an id of its own, and {content:?} has that of an ordinary token"
+        );
+        Ok(())
     }
 }
 
