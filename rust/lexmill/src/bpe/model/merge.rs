@@ -15,10 +15,12 @@ use super::long_rows::LongRow;
 use super::pairs::{LANES, Lanes, PairRanks};
 use crate::runtime::Ragged;
 
-/// The most symbols in a column. Each merge scans all of them.
-const WINDOW: usize = 128;
-/// From one window to the next. In a run of one symbol, tokens of up to 32 keep in step.
-const STRIDE: usize = 96;
+/// The most symbols in a column, and how far it is to the next window. In a run of one symbol,
+/// tokens of up to 32 keep in step.
+const WIDE: (usize, usize) = (128, 96);
+/// Each merge scans a whole column, so these cost less for a symbol. Only runs have tokens too long
+/// for them.
+const NARROW: (usize, usize) = (48, 32);
 /// The symbols that are merged together stay within the CPU's cache.
 const BATCH_SYMBOLS: usize = 8192;
 
@@ -33,6 +35,8 @@ pub struct MergeScratch {
     /// A batch's rows and windows, from its first symbol on, and the row that each is of.
     windows: Vec<Range<usize>>,
     rows: Vec<usize>,
+    /// The windows again, but empty for one that repeats the one before, as in a run.
+    distinct: Vec<Range<usize>>,
     symbols: Vec<Lanes>,
     ranks: Vec<Lanes>,
     columns: Columns,
@@ -50,7 +54,7 @@ impl Merger<'_> {
         scratch: &mut MergeScratch,
         merged: &mut Ragged<u32>,
     ) {
-        let MergeScratch { windows, rows, symbols: padded, ranks, columns } = scratch;
+        let MergeScratch { windows, rows, distinct, symbols: padded, ranks, columns } = scratch;
         let are_few =
             symbols.len() <= FEW_ROWS && symbols.ranges().all(|row| row.len() <= MOST_SYMBOLS);
         if are_few && dropper.is_none() {
@@ -64,10 +68,20 @@ impl Merger<'_> {
         while next.0 < symbols.len() {
             let batch = next_batch(symbols, dropper.is_some(), &mut next, windows, rows);
             let own = &symbols.values[batch.clone()];
-            columns.load(simd, windows, own, self.rank_neighbours(simd, own, padded, ranks));
+            distinct.clone_from(windows);
+            for index in (1..rows.len()).filter(|&index| rows[index] == rows[index - 1]) {
+                if own[windows[index].clone()] == own[windows[index - 1].clone()] {
+                    distinct[index] = 0..0;
+                }
+            }
+            columns.load(simd, distinct, own, self.rank_neighbours(simd, own, padded, ranks));
             columns.merge(simd, self.pairs, dropper.as_deref_mut());
+            let mut column = 0;
             for (index, (window, &row)) in windows.iter().zip(&*rows).enumerate() {
-                let (whole, tokens) = (&symbols[row], columns.tokens(index));
+                if distinct[index].len() == window.len() {
+                    column = index;
+                }
+                let (whole, tokens) = (&symbols[row], columns.tokens(column));
                 if window.len() == whole.len() {
                     match tokens {
                         Some(tokens) => tokens.for_each(|(id, _)| merged.values.push(id)),
@@ -107,6 +121,13 @@ impl Merger<'_> {
     }
 }
 
+/// Whether there is a run, of one symbol or a few, where the first two narrow windows would meet.
+#[inline(always)]
+fn repeats(symbols: &[u32]) -> bool {
+    const PERIOD: usize = 12;
+    symbols[NARROW.1..][..8] == symbols[NARROW.1 + PERIOD..][..8]
+}
+
 /// Lists the windows from `next` on, which is a row and a symbol in it. Returns what they cover.
 #[inline(always)]
 fn next_batch(
@@ -122,11 +143,13 @@ fn next_batch(
     while next.0 < symbols.len() && symbols.offsets[next.0] + next.1 < first + BATCH_SYMBOLS {
         let (start, left) =
             (symbols.offsets[next.0] + next.1 - first, symbols[next.0].len() - next.1);
+        let (window, stride) =
+            if left <= WIDE.0 || repeats(&symbols[next.0][next.1..]) { WIDE } else { NARROW };
         // Windows that drop different merges would not join, so such a row gets an empty one.
-        end = start + if drops && left > dropout::MAX_ROW { 0 } else { left.min(WINDOW) };
+        end = start + if drops && left > dropout::MAX_ROW { 0 } else { left.min(window) };
         windows.push(start..end);
         rows.push(next.0);
-        *next = if drops || left <= WINDOW { (next.0 + 1, 0) } else { (next.0, next.1 + STRIDE) };
+        *next = if drops || left <= window { (next.0 + 1, 0) } else { (next.0, next.1 + stride) };
     }
     first..first + end
 }
