@@ -90,7 +90,7 @@ def test_export_to_tiktoken(pattern, tmp_path):
         r"((?s)e.)|t.|(?P<c>\S)(?P=c)|\(?P<|\S",
         r"((?m)^x)|^\w+|\S",
         r"(?x) \x65{1,2}+ | \d {1,3}+ | .",
-        r"\<\w\w|\w\w\>|e\w{2}?|.",
+        r"\<\w\w|\w\w\>|e\w{2}?|t\w{2}?+|.",
     ],
 )
 def test_a_rank_files_pattern_means_what_it_does_in_tiktoken(pattern, tmp_path):
@@ -116,6 +116,12 @@ def test_a_patterns_name_is_never_taken_for_a_regex(tok, tmp_path):
         Tokenizer.from_tiktoken(ranks, "gpt4")
     with pytest.raises(ValueError, match="no pattern is named"):
         Tokenizer.train(["text"], pattern="gpt4")
+
+
+def test_a_named_word_edge_is_refused(tok, tmp_path):
+    tok.save_tiktoken(ranks := tmp_path / "ranks")
+    with pytest.raises(ValueError, match="not supported"):
+        Tokenizer.from_tiktoken(ranks, r"\b{start}\w|.")
 
 
 @pytest.mark.parametrize("pattern", [r"\w+", r"\w*|\W", r"(a)\1|\s"])

@@ -158,6 +158,9 @@ pub fn translate(pattern: &str, dialect: Dialect) -> Result<String> {
             ("^" | "$", 0, true) => out += &format!("(?m:{item})"),
             ("^", 0, false) => out += r"\A",
             ("$", 0, false) => out += r"\z",
+            (r"\b", 0, _) if is_rust && items.peek() == Some(&("{", 0)) => {
+                return Err(invalid!(r"\b{{...}} is not supported; use \< or \>"));
+            }
             (r"\<", 0, _) => out += if is_rust { r"(?:\b(?=\w))" } else { "[<]" },
             (r"\>", 0, _) => out += if is_rust { r"(?:\b(?!\w))" } else { "[>]" },
             // Possessive in Rust, and a repeat of the repeat in Oniguruma.
@@ -167,7 +170,7 @@ pub fn translate(pattern: &str, dialect: Dialect) -> Result<String> {
             }
             // Lazy in Rust, which changes nothing, and optional in Oniguruma.
             (_, 0, _) if is_rust && item.starts_with('{') && !item.contains(',') => {
-                items.next_if_eq(&("?", 0));
+                items.next_if_eq(&("?", 0)).and_then(|_| items.next_if_eq(&("+", 0)));
                 out += item;
             }
             _ => out += item,
