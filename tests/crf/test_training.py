@@ -149,6 +149,16 @@ def test_a_warm_start_goes_on_and_takes_new_labels(tmp_path):
     assert model.losses_[-1] < CRF(max_iterations=3).fit(*more).losses_[-1] / 10
 
 
+def test_the_perceptron_learns_from_new_sentences_and_keeps_the_rest():
+    model = CRF(warm_start=True).fit(X, Y)
+    before = np.linalg.norm(list(model.state_features_.values()))
+    new = [["They", "met", "in", "1999"]], [["O", "O", "O", "B-DATE"]]
+    model.set_params(algorithm="perceptron").fit(*new)
+    assert model.predict(new[0]) == new[1]
+    assert model.score(X, Y) > 0.99
+    assert np.linalg.norm(list(model.state_features_.values())) < 1.05 * before
+
+
 def test_a_start_at_the_optimum_still_has_a_loss():
     model = CRF(algorithm="lbfgs").fit([["a"], ["a"]], [["X"], ["Y"]])
     assert model.losses_ == pytest.approx([2 * math.log(2)])

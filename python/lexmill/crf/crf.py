@@ -79,7 +79,7 @@ class CRF(Tagger):
     num_memories: int | None = None
     max_linesearch: int | None = None
     #: With a development set, training ends after this many iterations without a better score.
-    patience: int = 10
+    patience: int = 20
     #: Whether `fit` starts from the current weights, with the current templates. The optimum is
     #: still that of the data that it is given.
     warm_start: bool = False

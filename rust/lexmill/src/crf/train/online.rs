@@ -76,7 +76,13 @@ impl<'a> Learner<'a> {
     /// One pass of the perceptron (Collins, 2002). `lags` sums each update times its step number,
     /// so that the mean of all the weights so far is `values` − `lags` / `steps`.
     #[simd]
-    fn correct<S: Simd>(&mut self, simd: S, order: &[Example], lags: &mut [f32]) -> Result<f64> {
+    fn correct<S: Simd>(
+        &mut self,
+        simd: S,
+        order: &[Example],
+        rate: f32,
+        lags: &mut [f32],
+    ) -> Result<f64> {
         let mut loss = 0.0;
         self.examples.set_transitions(&mut self.transitions, &self.values, 1.0);
         for (index, &example) in order.iter().enumerate() {
@@ -85,7 +91,9 @@ impl<'a> Learner<'a> {
                 Weights { values: &self.values, scale: 1.0, transitions: &self.transitions };
             let wrong = self.examples.mistakes(simd, example, weights, &mut self.scratch);
             if wrong > 0.0 {
-                for (scale, target) in [(-1.0, &mut *self.values), (-self.steps as f32, lags)] {
+                for (scale, target) in
+                    [(-rate, &mut *self.values), (-rate * self.steps as f32, lags)]
+                {
                     let mask = Some(&*self.mask);
                     self.examples.add_gradient(simd, example, &self.scratch, scale, mask, target);
                 }
@@ -155,6 +163,14 @@ pub fn sgd(
     Ok(learner.values)
 }
 
+/// The first rate from earlier weights, which a larger one would swamp. `None` if all are zero.
+fn warm_rate(start: &[f32]) -> Option<f32> {
+    const SHARE_OF_TYPICAL_WEIGHT: f64 = 0.1;
+    let squares = start.iter().filter(|&&weight| weight != 0.0).map(|&own| f64::from(own).powi(2));
+    let count = squares.clone().count() as f64;
+    (count > 0.0).then(|| (SHARE_OF_TYPICAL_WEIGHT * (squares.sum::<f64>() / count).sqrt()) as f32)
+}
+
 pub fn perceptron(
     trainer: &Trainer,
     examples: &Examples,
@@ -166,11 +182,21 @@ pub fn perceptron(
         (Learner::new(trainer, examples, job), seeded_rng(options.seed, 0));
     let (mut lags, mut mean) =
         (Aligned::zeroed(learner.values.len()), Aligned::from(&*learner.values));
+    let warm_rate = warm_rate(&learner.values);
+    let (mut rate, mut last_loss) = (warm_rate.unwrap_or(1.0), f64::INFINITY);
     for _ in 0..options.max_iterations {
         order.shuffle(&mut rng);
-        let loss = dispatch!(simd => learner.correct(simd, &order, &mut lags))?;
+        let loss = dispatch!(simd => learner.correct(simd, &order, rate, &mut lags))?;
         for ((mean, value), lag) in mean.iter_mut().zip(&*learner.values).zip(&*lags) {
             *mean = value - lag / learner.steps as f32;
+        }
+        if warm_rate.is_some() {
+            // Steps that mend nothing are too short. The mean would lag behind the one that does.
+            if loss == std::mem::replace(&mut last_loss, loss) {
+                rate = (2.0 * rate).min(rate.max(1.0));
+            } else if loss == 0.0 {
+                mean.copy_from_slice(&learner.values);
+            }
         }
         if !report(loss, &mean)? || loss <= options.epsilon * order.len() as f64 {
             break;
