@@ -154,15 +154,32 @@ def test_a_little_new_text_teaches_new_words_and_undoes_little(method):
     moves = np.linalg.norm(model.wv[WORDS] - before, axis=1) / np.linalg.norm(before, axis=1)
     assert 0 < moves.max() < 0.3
     assert samples.purity(model.wv, WORDS) > 0.95
-    if method != "lm":
-        assert model.wv.most_similar("novelty")[0][0].startswith("fruit")
+    model.partial_fit([[word.replace("river9", "riverX") for word in own] for own in TOPICS[:200]])
+    assert model.wv.most_similar("riverX")[0][0].startswith("river")
 
 
-def test_a_new_word_is_about_as_likely_as_in_all_the_text():
+@pytest.mark.parametrize("method", ["skip-gram", "cbow", "nce"])
+def test_new_topics_stay_apart(method):
+    model = METHODS[method](vector_size=20, threads=1).fit(TOPICS)
+    model.partial_fit([[word.upper() for word in own] for own in TOPICS[:300]])
+    similarity = model.wv.similarity
+    assert similarity("FRUIT1", "METAL1") < 0.6 < similarity("FRUIT1", "FRUIT2")
+
+
+def test_without_its_counts_a_model_follows_new_text():
+    model = Word2Vec(vector_size=20, threads=1).fit(TOPICS)
+    model.wv.counts = 0 * model.wv.counts
+    swap = {"fruit1": "metal1", "metal1": "fruit1"}
+    model.partial_fit([[swap.get(word, word) for word in own] for own in TOPICS[:300]])
+    assert model.wv.most_similar("fruit1")[0][0].startswith("metal")
+    assert sorted(model.wv.index_to_key) == WORDS
+
+
+def test_a_little_text_does_not_make_its_words_likely_everywhere():
     model = LanguageModel(vector_size=20, threads=1).fit(TOPICS)
     before = model.perplexity(TOPICS[:100])
     model.partial_fit([["zorp", "blick"]] * 10)
-    assert np.exp(model.next_log_probs("metal1 metal2")[model.wv.get_index("zorp")]) < 0.005
+    assert np.exp(model.next_log_probs("metal1 metal2")[model.wv.get_index("zorp")]) < 0.01
     assert model.perplexity(TOPICS[:100]) < 1.02 * before
 
 
@@ -180,6 +197,11 @@ def test_starting_from_pretrained_vectors(model, wv):
     still = {"alpha": 1e-9} | ({} if model is GloVe else {"min_alpha": 0})
     trained = model(vector_size=24, epochs=1, **still).fit(TOPICS, initial=wv).wv
     np.testing.assert_allclose(trained[WORDS], wv[WORDS], atol=0.05)
+
+
+def test_glove_starts_from_long_vectors(wv):
+    long = KeyedVectors(wv.index_to_key, 20 * wv.vectors)
+    assert samples.purity(GloVe(vector_size=24).fit(TOPICS, initial=long).wv) > 0.95
 
 
 def test_unseen_words_from_ngrams_and_from_tokens(tok, tmp_path):

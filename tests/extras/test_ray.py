@@ -55,6 +55,19 @@ def test_a_killed_worker_leaves_a_checkpoint_to_resume_from(corpus, tmp_path, mo
     assert (len(model.losses), samples.purity(model.wv) > 0.95) == (20, True)
 
 
+def test_going_on_with_new_text_is_resumed_on_a_cluster():
+    model, more = (
+        Word2Vec(vector_size=20).fit(samples.topics()),
+        [["fruit1", "new", "fruit2"]] * 200,
+    )
+    model.partial_fit(more, callback=lambda own: own.epochs_done == 1)
+    untouched, new = model.output_vectors[model.wv.get_index("metal1")].copy(), model.wv["new"]
+    lexmill.ray.fit(model, more, workers=2, rounds=2, resume=True)
+    assert (model.output_vectors[model.wv.get_index("metal1")] == untouched).all()
+    assert model.epochs_done == 5
+    assert (model.wv["new"] != new).any()
+
+
 def test_a_crf_reaches_the_same_loss():
     data, settings = samples.tagged(), {"algorithm": "lbfgs", "c1": 0.05}
     shared = lexmill.ray.fit(CRF(**settings), data, workers=3)

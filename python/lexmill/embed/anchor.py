@@ -12,6 +12,19 @@ if TYPE_CHECKING:
 
 #: At 1, many small texts in turn teach too little. At 0.5, one of them costs accuracy.
 _POWER = 0.75
+_NOISE_TOTAL = 2.0**48
+
+
+def noise_counts(new: Array, whole: Array) -> Array:
+    """What noise words are drawn by: the new text as far as it is novel, else all the text.
+
+    Noise from the new text alone would push apart known words that it often has together. Noise
+    from all the text would seldom set new words against each other.
+    """
+    novel = new * (new / whole.clip(1))
+    mixed = novel / new.sum() + (1 - novel.sum() / new.sum()) * whole / whole.sum()
+    counts: Array = np.rint(mixed * _NOISE_TOTAL).astype(np.uint64)
+    return counts
 
 
 class Anchor:

@@ -14,6 +14,8 @@ from .reading import Counts
 
 #: After its vector, a row has a bias and AdaGrad's two sums.
 _EXTRA_COLUMNS = 3
+#: The root mean square length of initial vectors. From about 5 on, the first steps diverge.
+_LONGEST_START = 4.0
 
 
 class GloVe(IterativeModel):
@@ -42,6 +44,10 @@ class GloVe(IterativeModel):
     ) -> _native.EmbeddingTrainer:
         corpus.restrict(vocabulary, None, job)
         return _native.EmbeddingTrainer.glove(to_json(self._saved_params()), corpus, job)
+
+    def _as_start(self, vectors: Floats) -> Floats:
+        length = np.linalg.norm(vectors) / len(vectors) ** 0.5
+        return vectors * np.float32(_LONGEST_START / max(length, _LONGEST_START))
 
     def _put_weights(self, trainer: Trainer, keys: _native.Keys) -> None:
         for which in (INPUT, OUTPUT):

@@ -9,7 +9,7 @@ from .. import _figures, _native, _sources
 from .._job import Job
 from .._model_file import Entries, Stored
 from .._types import Array, Floats, Integers, Path, Source
-from .anchor import Anchor
+from .anchor import Anchor, noise_counts
 from .keyed_vectors import KeyedVectors
 from .reading import CorpusModel, Counts, Files
 
@@ -28,6 +28,7 @@ class Trainer(Protocol):
 
     def train(self, epoch: int, part: tuple[float, float], job: Job) -> tuple[float, int]: ...
     def set_rows(self, which: int, rows: Integers, values: Floats) -> None: ...
+    def set_noise(self, counts: Array) -> None: ...
     def copy_matrix(self, which: int) -> Floats: ...
     def changed_rows(self, which: int, base: Floats) -> tuple[Integers, Floats]: ...
     def finish(self) -> tuple[Floats, Floats]: ...
@@ -152,7 +153,6 @@ class IterativeModel(CorpusModel):
             earlier = np.pad(np.asarray(self.wv.counts), (0, len(keys) - len(self.wv)))
             if start == "resumed" and (counts > earlier).any():
                 raise ValueError("resume needs the same corpus; for new text use partial_fit")
-            # Noise drawn from a small text alone would push its own words apart.
             counts, losses = earlier + (counts if start == "more" else 0), self.losses
         trainer = new_trainer((keys, counts))
         if start != "fresh":
@@ -161,6 +161,7 @@ class IterativeModel(CorpusModel):
         if (counts != vocabulary[1]).any():
             new, whole = ((self._input_counts(keys, own), own) for own in (vocabulary[1], counts))
             anchor = Anchor(trainer, new, whole)
+            trainer.set_noise(noise_counts(vocabulary[1], counts))
         for epoch in range(self.epochs_done if start == "resumed" else 0, self.epochs):
             loss, predictions = trainer.train(epoch, WHOLE_EPOCH, job)
             if anchor is not None:
@@ -201,7 +202,10 @@ class IterativeModel(CorpusModel):
         vectors, found = initial._lookup(keys, job)
         if not found.any():
             raise ValueError("the initial vectors have none of the corpus's words")
-        trainer.set_rows(INPUT, np.flatnonzero(found), vectors[found])
+        trainer.set_rows(INPUT, np.flatnonzero(found), self._as_start(vectors[found]))
+
+    def _as_start(self, vectors: Floats) -> Floats:
+        return vectors
 
     def _trainer(
         self, corpus: _native.Corpus, vocabulary: Counts, job: Job

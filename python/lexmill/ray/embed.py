@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _native, _sources
 from .._job import Job
-from .._types import Floats, Integers, Path, Source
+from .._types import Array, Floats, Integers, Path, Source
 from ..embed.iterative import INPUT, OUTPUT, Callback, Start
 from ..embed.reading import Counts, Files
 from ..embed.word2vec import FastText, WindowModel, Word2Vec
@@ -34,6 +34,9 @@ class _Worker:
     def start(self, vocabulary: Counts) -> None:
         self._trainer = self._model._trainer(self._corpus, vocabulary, self._job)
         self._agreed = [self._trainer.copy_matrix(which) for which in (INPUT, OUTPUT)]
+
+    def set_noise(self, counts: Array) -> None:
+        self._trainer.set_noise(counts)
 
     def train(self, news: list[Rows], epoch: int, part: tuple[float, float]) -> tuple[Any, ...]:
         """Takes the agreed rows, trains a round, and returns its loss, rate and changes."""
@@ -96,6 +99,9 @@ class _Rounds:
         self._matrices[which][rows] = values
         unsent = np.union1d(self._news[which][0], rows)
         self._news[which] = (unsent, self._matrices[which][unsent])
+
+    def set_noise(self, counts: Array) -> None:
+        list(self._cluster.call("set_noise", counts))
 
     def changed_rows(self, which: int, base: Floats) -> Rows:
         changes = self._matrices[which] - base

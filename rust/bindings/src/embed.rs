@@ -252,6 +252,14 @@ impl EmbeddingTrainer {
         }
     }
 
+    /// GloVe draws no noise.
+    fn set_noise(&mut self, counts: PyReadonlyArray1<u64>) -> Result<()> {
+        match self.0.as_mut().ok_or_else(used_up)? {
+            Method::Sampled(trainer) => Ok(trainer.set_noise(slice(&counts)?)?),
+            Method::Glove(_) => Ok(()),
+        }
+    }
+
     /// The learning rate after this many epochs.
     fn rate(&self, epochs: f64) -> Result<f64> {
         let Some(Method::Sampled(trainer)) = &self.0 else { return Err(used_up()) };

@@ -113,13 +113,21 @@ impl Trainer {
         }
         let counts = &corpus.vocabulary.counts;
         Ok(Self {
-            task: Task::new(&options, counts)?,
+            task: Task::new(&options, counts, counts)?,
             keep: sampling::keep_thresholds(counts, options.sample),
             options,
             corpus,
             subwords,
             weights,
         })
+    }
+
+    /// Draws noise words by these counts, and not by the vocabulary's.
+    pub fn set_noise(&mut self, counts: &[u64]) -> Result<()> {
+        let own = &self.corpus.vocabulary.counts;
+        ensure!(counts.len() == own.len(), "every word needs one count");
+        self.task = Task::new(&self.options, own, counts)?;
+        Ok(())
     }
 
     /// For each input row, the share of all predictions that move it.

@@ -41,8 +41,8 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn new(options: &Options, counts: &[u64]) -> Result<Self> {
-        let (noise, negative) = (Noise::new(counts, options.ns_exponent)?, options.negative);
+    pub fn new(options: &Options, counts: &[u64], noise_counts: &[u64]) -> Result<Self> {
+        let (noise, negative) = (Noise::new(noise_counts, options.ns_exponent)?, options.negative);
         let drawn = (negative + (3 * negative / 2).min(7)).next_multiple_of(TILE);
         // A language model's scores are relative to the unigram distribution, so it starts normalised.
         let total = counts.iter().sum::<u64>() as f64;
