@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PYO3_PYTHON := $(BIN)/python
+unexport MAKEFLAGS
 
-.PHONY: build demo lint test test-extras bench bench-calls format
+.PHONY: build demo lint lint-rust lint-python test test-rust prepare-pytest test-extras bench bench-calls format
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv $(VENV)
@@ -42,16 +43,28 @@ build: | $(BIN)/maturin
 demo: build
 	$(BIN)/lexmill demo
 
-lint: build $(VENV)/group-test
+lint: lint-rust lint-python
+
+lint-rust: | $(BIN)/maturin
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+lint-python: build $(VENV)/group-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-test: lint $(VENV)/rank-files
-	cargo test --package lexmill --locked
+test-rust: lint-rust
+	cargo test --workspace --locked
+
+# A make of its own, so that only one pip at a time writes to the environment.
+prepare-pytest:
+	$(MAKE) lint-python $(VENV)/rank-files
+
+# Much of each half uses one core, so the two run side by side.
+test: | $(BIN)/maturin
+	$(MAKE) --jobs 2 test-rust prepare-pytest
 	$(BIN)/pytest --numprocesses 2
 
 test-extras: build $(VENV)/group-test-extras

@@ -162,13 +162,20 @@ mod tests {
     use crate::runtime::simd::{Level, dispatch};
 
     fn textbook(merges: &[[u32; 3]], mut ids: Vec<u32>) -> Vec<u32> {
-        let rank = |pair: &[u32]| merges.iter().rposition(|merge| merge[..2] == *pair);
-        while let Some((rank, at)) =
-            ids.windows(2).enumerate().filter_map(|(at, pair)| Some((rank(pair)?, at))).min()
-        {
-            ids.splice(at..at + 2, [merges[rank][2]]);
+        let mut ranks = [[usize::MAX; 64]; 64];
+        for (rank, &[left, right, _]) in merges.iter().enumerate() {
+            ranks[left as usize][right as usize] = rank;
         }
-        ids
+        loop {
+            let (mut best, mut at) = (usize::MAX, 0);
+            for (place, &[left, right]) in ids.array_windows().enumerate() {
+                if ranks[left as usize][right as usize] < best {
+                    (best, at) = (ranks[left as usize][right as usize], place);
+                }
+            }
+            let Some(merge) = merges.get(best) else { return ids };
+            ids.splice(at..at + 2, [merge[2]]);
+        }
     }
 
     #[test]
