@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PYO3_PYTHON := $(BIN)/python
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 
 .PHONY: build demo lint lint-rust lint-python test test-rust prepare-pytest test-extras bench bench-calls format
 
@@ -50,7 +50,7 @@ lint-rust: | $(BIN)/maturin
 	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-lint-python: build $(VENV)/group-test
+lint-python: $(VENV)/group-test build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
