@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 export PYO3_PYTHON := $(BIN)/python
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: build demo lint lint-rust lint-python test test-rust prepare-pytest test-extras bench bench-calls format
+.PHONY: build test-build demo lint lint-rust lint-python test test-rust prepare-pytest test-extras bench bench-calls format
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv $(VENV)
@@ -40,6 +40,10 @@ $(VENV)/rank-files: | $(BIN)/maturin
 build: | $(BIN)/maturin
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release --quiet
 
+# Unlike a release build, it shares its libraries with the Rust tests.
+test-build: | $(BIN)/maturin
+	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --quiet
+
 demo: build
 	$(BIN)/lexmill demo
 
@@ -50,7 +54,7 @@ lint-rust: | $(BIN)/maturin
 	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-lint-python: $(VENV)/group-test build
+lint-python: $(VENV)/group-test test-build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -67,7 +71,7 @@ test: | $(BIN)/maturin
 	$(MAKE) --jobs 2 test-rust prepare-pytest
 	$(BIN)/pytest --numprocesses 2
 
-test-extras: build $(VENV)/group-test-extras
+test-extras: test-build $(VENV)/group-test-extras
 	$(BIN)/pytest tests/extras
 
 bench: build $(VENV)/group-bench $(VENV)/rank-files $(VENV)-peers/ready
