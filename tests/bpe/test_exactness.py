@@ -135,6 +135,17 @@ def test_ten_million_of_one_character(name, unit):
     assert decoded.count(unit) == (0 if (name, unit) == ("clip", " ") else 10**7)
 
 
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "llama2", *pipelines.REAL])
+def test_long_runs_that_start_and_end_anywhere(name):
+    rng = random.Random(0)
+
+    def runs():
+        units = rng.choice([["=", "-", "*", "=-"], ["a", "e", "ab", "語"], [" ", "\n", "\t"]])
+        return "".join(rng.choice(units) * rng.choice([1, 3, rng.randrange(900)]) for _ in range(4))
+
+    assert_same(name, [runs() for _ in range(40)])
+
+
 @every_model
 def test_decoding_any_ids_at_once_and_as_a_stream(name):
     own, reference = pipelines.both(name)

@@ -140,6 +140,7 @@ impl Spanned {
 #[inline(always)]
 pub fn is_wide<S: Simd>(simd: S, padded: &[u8], bounds: &[u32]) -> bool {
     let (mut at, end) = (bounds[0] as usize, bounds[bounds.len() - 1] as usize);
+    // As a closure, the test would be compiled without vector instructions.
     while at < end {
         let bytes = u8x64::from_slice(simd, &padded[at..][..64]);
         if ((bytes & 0xf0).simd_eq(0xe0) & !bytes.simd_eq(0xe2)).any_true() {

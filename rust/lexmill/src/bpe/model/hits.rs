@@ -72,6 +72,7 @@ impl Stage {
     #[inline(never)]
     #[simd]
     fn make_keys<S: Simd>(&mut self, simd: S, table: &Table<2>, padded: &[u8], count: usize) {
+        // `#[simd]` makes the body a closure, which would else hold each field in a register.
         let stage = self;
         let (slots, last_start) = (table.slots(), padded.len().checked_sub(16).expect("padded"));
         let keys: &mut [[[u32; 16]; 4]] = bytemuck::cast_slice_mut(&mut stage.keys);
@@ -118,7 +119,7 @@ impl Stage {
         padded: &[u8],
         count: usize,
     ) -> (usize, usize) {
-        // `#[simd]` makes the body a closure, which would else hold each field in a register.
+        // As in `make_keys`.
         let stage = self;
         let (slots, mut ids, mut misses) = (table.slots(), 0, 0);
         for index in 0..count.min(MAX_PIECES) {

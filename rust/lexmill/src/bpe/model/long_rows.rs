@@ -97,6 +97,27 @@ impl LongRow {
             merger.merge_with_heap(&row[start..end], || true, emit);
         }
         self.done = end;
+        if back > 1 {
+            self.follow_run(row);
+        }
+    }
+
+    /// Windows stay out of step all along a run, so a token that follows itself is just repeated.
+    fn follow_run(&mut self, row: &[u32]) {
+        let is_twice = |[first, second, next]: &[Token; 3]| {
+            first.0 == second.0 && second.1 - first.1 == next.1 - second.1
+        };
+        let recent = self.tokens.len().saturating_sub(self.window.len());
+        let Some(at) = self.tokens[recent..].array_windows().rposition(is_twice) else { return };
+        let [(id, start), (_, second)] = [0, 1].map(|own| self.tokens[recent + at + own]);
+        let (rest, len) = (&row[start as usize..], (second - start) as usize);
+        let same = rest.iter().zip(&rest[len..]).take_while(|(a, b)| a == b).count();
+        let end = second as usize + same / len * len;
+        if end > self.done {
+            self.tokens.truncate(recent + at + 1);
+            self.tokens.extend((second..end as u32).step_by(len).map(|at| (id, at)));
+            self.done = end;
+        }
     }
 
     /// Adds the window's tokens from one that is here too, or from the start of the row.

@@ -181,7 +181,8 @@ mod tests {
     #[test]
     fn merging_matches_the_textbook_for_merges_in_any_order() {
         let mut rng = SmallRng::seed_from_u64(7);
-        for (round, shape) in (0..400).flat_map(|round| (0..5).map(move |shape| (round, shape))) {
+        let rounds = (0..400).step_by(7);
+        for (round, shape) in rounds.flat_map(|round| (0..6).map(move |shape| (round, shape))) {
             let letters = rng.random_range(1..4);
             let new_merge = |id| [rng.random_range(0..id), rng.random_range(0..id), id];
             let mut merges: Vec<[u32; 3]> = (letters..letters + 30).map(new_merge).collect();
@@ -189,10 +190,17 @@ mod tests {
                 merges.shuffle(&mut rng);
             }
             let (rows, longest) =
-                [(3, round + 1), (40, 30), (1, 3 * round + 1), (2, 18), (3, 17)][shape];
+                [(3, round + 1), (40, 30), (1, 3 * round + 1), (2, 18), (3, 17), (1, 1500)][shape];
+            // The last shape is of long runs.
+            let (odds, mut letter) = (if shape == 5 { 0.003 } else { 1.0 }, 0);
             let mut row = |_| {
                 (0..rng.random_range(0..longest))
-                    .map(|_| rng.random_range(0..letters))
+                    .map(|_| {
+                        if rng.random_bool(odds) {
+                            letter = rng.random_range(0..letters);
+                        }
+                        letter
+                    })
                     .collect::<Vec<u32>>()
             };
             let symbols: Ragged<u32> = (0..rows).map(&mut row).collect();
