@@ -369,3 +369,12 @@ def test_a_ragged_keeps_its_values_in_files_and_pickles(tmp_path):
     if sys.platform != "win32":
         Ragged(ids[:1], [0, 1]).save(path)
     assert (pickle.loads(pickle.dumps(mapped)).ids == ids).all()
+
+
+def test_a_long_text_is_read_whatever_its_class(tok):
+    class Odd(str):
+        def __getitem__(self, key):
+            return "?"
+
+    text = "some words " * 100_000
+    assert np.array_equal(tok.encode_batch([Odd(text)]).ids, tok.encode(text))

@@ -125,7 +125,9 @@ impl Gatherer {
             end = self.push_bytes(bytes.as_bytes(), rest.start..end)?;
         } else {
             let part = PySlice::new(py, rest.start as isize, end as isize, 1);
-            push_str(&mut self.texts.joined, text.bind(py).get_item(part)?.cast()?)?;
+            // By `str`'s own method, as a subclass may index in another way.
+            let part = py.get_type::<PyString>().call_method1("__getitem__", (&text, part))?;
+            push_str(&mut self.texts.joined, part.cast()?)?;
         }
         if is_last {
             self.texts.end_text();
