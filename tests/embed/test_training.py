@@ -266,3 +266,19 @@ def test_divergence_is_an_error(method):
 def test_mistakes_name_their_remedy(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("method", [Word2Vec, PMI])
+def test_sentence_vectors_read_text_as_training_did(method, tmp_path):
+    lines = [f"New York, {' '.join(words)}." for words in TOPICS[:300]]
+    phrases = Phrases(lowercase=True, split="words", scoring="npmi", threshold=0.9).fit(lines)
+    model = method(vector_size=4, phrases=phrases).fit(lines)
+    model.save(tmp_path / "model")
+    model.wv.save(tmp_path / "wv")
+    copies = [KeyedVectors.load(tmp_path / name, limit=9) for name in ("model", "wv")]
+    for wv in (model.wv, pickle.loads(pickle.dumps(model.wv)), *copies):
+        found = wv.sentence_vectors(["NEW YORK!"], pre_normalize=False)
+        assert found.tolist() == [model.wv["new_york"].tolist()]
+    wv = method(vector_size=4, lowercase=True).fit(lines).wv
+    assert wv.sentence_vectors(["NEW"]).any()
+    assert not wv.sentence_vectors(["NEW"], lowercase=False).any()

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._model_file import Entries, Stored
 from .._types import Floats
-from .keyed_vectors import KeyedVectors
 from .reading import CorpusModel
 
 
@@ -22,7 +21,6 @@ class FactorizedModel(CorpusModel):
     if TYPE_CHECKING:
 
         def __post_init__(self) -> None:
-            self.wv: KeyedVectors
             self.singular_values: Floats
 
     def _summary(self) -> str:
@@ -30,9 +28,8 @@ class FactorizedModel(CorpusModel):
 
     def _export(self) -> tuple[dict[str, Any], Entries]:
         facts, entries = super()._export()
-        return facts, {**entries, **self.wv._export()[1], "singular_values": self.singular_values}
+        return facts, {**entries, "singular_values": self.singular_values}
 
     def _restore(self, stored: Stored) -> None:
         super()._restore(stored)
-        self.wv = KeyedVectors._restore(stored)
         self.singular_values = stored.array("singular_values", np.float32, self.wv.vector_size)

@@ -9,7 +9,6 @@ from .._job import Job
 from .._model_file import Entries, Stored, to_json
 from .._types import Floats
 from .iterative import INPUT, OUTPUT, IterativeModel, Trainer, first_rows
-from .keyed_vectors import KeyedVectors
 from .reading import Counts
 
 #: After its vector, a row has a bias and AdaGrad's two sums.
@@ -55,7 +54,8 @@ class GloVe(IterativeModel):
 
     def _take_weights(self, vocabulary: Counts, inputs: Floats, outputs: Floats, job: Job) -> None:
         vectors = inputs[:, :-_EXTRA_COLUMNS] + outputs[:, :-_EXTRA_COLUMNS]
-        self.wv, self._rows = KeyedVectors(vocabulary[0], vectors, vocabulary[1]), (inputs, outputs)
+        self._set_vectors(vocabulary[0], vectors, vocabulary[1])
+        self._rows = (inputs, outputs)
 
     def _export(self) -> tuple[dict[str, Any], Entries]:
         facts, entries = super()._export()

@@ -1,6 +1,6 @@
 """The life of a model that is trained by epochs: starting, checkpoints, resuming and going on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack
 
 import numpy as np
@@ -49,7 +49,6 @@ class IterativeModel(CorpusModel):
     if TYPE_CHECKING:
 
         def __post_init__(self) -> None:
-            self.wv: KeyedVectors
             self.losses: list[float]
             self.epochs_done: int
 
@@ -159,8 +158,8 @@ class IterativeModel(CorpusModel):
             self._put_weights(trainer, keys)
         anchor = None
         if (counts != vocabulary[1]).any():
-            new, whole = ((self._input_counts(keys, own), own) for own in (vocabulary[1], counts))
-            anchor = Anchor(trainer, new, whole)
+            new, whole = self._input_counts(keys, vocabulary[1], counts)
+            anchor = Anchor(trainer, (new, vocabulary[1]), (whole, counts))
             trainer.set_noise(noise_counts(vocabulary[1], counts))
         for epoch in range(self.epochs_done if start == "resumed" else 0, self.epochs):
             loss, predictions = trainer.train(epoch, WHOLE_EPOCH, job)
@@ -188,8 +187,8 @@ class IterativeModel(CorpusModel):
         """The units that get vectors, `known` ones first, and how often the corpus has each."""
         return self._select(corpus.counts(), known)
 
-    def _input_counts(self, keys: _native.Keys, counts: Integers) -> Array:
-        """How often each input row is used, where the keys have these counts."""
+    def _input_counts(self, keys: _native.Keys, *counts: Integers) -> Sequence[Array]:
+        """For each set of the keys' counts, how often each input row is used."""
         return counts
 
     def _units(self) -> _native.Keys:
@@ -224,13 +223,11 @@ class IterativeModel(CorpusModel):
         return f"{len(self.wv):,} keys, {self.epochs_done} epochs done"
 
     def _export(self) -> tuple[dict[str, Any], Entries]:
-        (facts, entries), (more_facts, more_entries) = super()._export(), self.wv._export()
-        progress = {"losses": self.losses, "epochs_done": self.epochs_done}
-        return facts | more_facts | progress, entries | more_entries
+        facts, entries = super()._export()
+        return facts | {"losses": self.losses, "epochs_done": self.epochs_done}, entries
 
     def _restore(self, stored: Stored) -> None:
         super()._restore(stored)
-        self.wv = KeyedVectors._restore(stored)
         self.losses = list(map(float, stored.settings["losses"]))
         self.epochs_done = int(stored.settings["epochs_done"])
 

@@ -13,6 +13,7 @@ from .._types import Key, Path
 from . import evaluation, plots
 from .search import unit
 from .similarity import SimilarityQueries
+from .splitting import Splitting
 from .subwords import Ngrams, Tokens
 from .vector_table import listed
 
@@ -127,7 +128,7 @@ class KeyedVectors(SimilarityQueries):
             return self
         counts = None if self.counts is None else self.counts[:limit]
         head = KeyedVectors(self._keys.tolist(limit), self.vectors[:limit], counts)
-        head._subwords = self._subwords
+        head._subwords, head._splitting = self._subwords, self._splitting
         if isinstance(tokens := self._subwords, Tokens):
             head._subwords = Tokens(tokens.tokenizer, tokens.ids[:limit], head.vectors)
         return head
@@ -136,13 +137,20 @@ class KeyedVectors(SimilarityQueries):
         facts, entries = self._subwords.export() if self._subwords else ({}, {})
         if self.counts is not None:
             entries["counts"] = np.asarray(self.counts, np.int64)
-        return facts, {**entries, "keys": self._keys, "vectors": self.vectors}
+        more_facts, more_entries = self._splitting.export()
+        return facts | more_facts, {
+            **more_entries,
+            **entries,
+            "keys": self._keys,
+            "vectors": self.vectors,
+        }
 
     @classmethod
     def _restore(cls, stored: Stored) -> KeyedVectors:
         keys = stored.keys("keys")
         counts = stored.array("counts", np.int64, len(keys)) if "counts" in stored else None
         vectors = cls(keys, stored.array("vectors", np.float32, len(keys), None), counts)
+        vectors._splitting = Splitting.restore(stored)
         if "ngram_vectors" in stored:
             vectors._subwords = Ngrams.restore(stored, vectors.vector_size)
         elif "tokenizer" in stored:

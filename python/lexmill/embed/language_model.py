@@ -11,8 +11,8 @@ from .._model_file import Entries, Stored, to_json
 from .._types import Array, Floats, Integers, Key
 from ..ragged import Ragged
 from .iterative import INPUT, OUTPUT, IterativeModel, Trainer, first_rows
-from .keyed_vectors import KeyedVectors
-from .reading import Counts, read_distinct
+from .reading import Counts
+from .splitting import read_distinct
 
 #: The first two keys. The boundary stands before a sentence and is predicted at its end.
 BOUNDARY, UNKNOWN = 0, 1
@@ -102,7 +102,7 @@ class LanguageModel(IterativeModel):
         return [self.wv._keys[token] for token in history[start:]]
 
     def _ids(self, sentences: Iterable[Any], job: Job) -> Ragged:
-        words, members = read_distinct(sentences, self._corpus_splitting(), job)
+        words, members = read_distinct(sentences, self._splitting(), job)
         rows = self.wv._keys.find_all(words)
         return Ragged(np.where(rows < 0, UNKNOWN, rows)[members.ids], members.offsets)
 
@@ -126,8 +126,8 @@ class LanguageModel(IterativeModel):
         counts[BOUNDARY] += corpus.sentence_count(job)
         return keys, counts
 
-    def _input_counts(self, keys: _native.Keys, counts: Integers) -> Array:
-        return np.append(counts, [counts.sum()] * self.window)
+    def _input_counts(self, keys: _native.Keys, *counts: Integers) -> list[Array]:
+        return [np.append(own, [own.sum()] * self.window) for own in counts]
 
     def _trainer(
         self, corpus: _native.Corpus, vocabulary: Counts, job: Job
@@ -151,7 +151,7 @@ class LanguageModel(IterativeModel):
     def _take_weights(self, vocabulary: Counts, inputs: Floats, outputs: Floats, job: Job) -> None:
         keys, counts = vocabulary
         outputs[:, -1] += self._log_prior
-        self.wv = KeyedVectors(keys, inputs[: len(keys), :-1], counts)
+        self._set_vectors(keys, inputs[: len(keys), :-1], counts)
         self._places, self._outputs = inputs[len(keys) :, :-1].copy(), outputs
 
     def _export(self) -> tuple[dict[str, Any], Entries]:

@@ -10,7 +10,6 @@ from .._job import Job
 from .._model_file import Entries, Stored
 from .._types import Floats, Source
 from .factorized import FactorizedModel
-from .keyed_vectors import KeyedVectors
 from .reading import Files
 from .search import inverse_norms, nearest, unit
 from .svd import truncated_svd
@@ -43,7 +42,8 @@ class LSA(FactorizedModel):
             )
             self.document_vectors: Floats = matrix.multiply(vectors, job)
         vectors *= values
-        self.wv, self.singular_values = KeyedVectors(keys, vectors, counts), values
+        self._set_vectors(keys, vectors, counts)
+        self.singular_values = values
         self.idf: Floats | None = idf
         vars(self).pop("_derived", None)
         return self

@@ -9,6 +9,7 @@ from .. import _native, _sources
 from .._model_file import Entries, Stored, to_json
 from .._types import Array, Source
 from .reading import Files, Reader
+from .splitting import Splitting
 
 
 class Phrases(Reader):
@@ -33,9 +34,9 @@ class Phrases(Reader):
         self._check_values()
         if self.scoring == "npmi" and self.threshold >= 1:
             raise ValueError('with scoring="npmi", threshold must be below 1; try 0.5')
-        parts = _sources.corpus_parts(source, **files)
+        parts, rules = _sources.corpus_parts(source, **files), Splitting(self.lowercase, self.split)
         with self._job() as job:
-            learnt = _native.Phrases.learn(parts, self._splitting(), self._engine_options(), job)
+            learnt = _native.Phrases.learn(parts, rules.engine(), self._engine_options(), job)
         self._phrases: _native.Keys = learnt[0]
         self._scores: Array = learnt[1]
         vars(self).pop("_joiner", None)
@@ -47,8 +48,9 @@ class Phrases(Reader):
 
     def transform(self, sentences: Iterable[Any]) -> list[list[str]]:
         """The words of each line or word list, with phrases joined."""
+        rules = Splitting(self.lowercase, self.split, self).engine()
         with self._job() as job:
-            return self._splitting(self._engine()).split(_sources.data_parts(sentences), job)
+            return rules.split(_sources.data_parts(sentences), job)
 
     def __getitem__(self, sentence: str | Sequence[str]) -> list[str]:
         """`transform` for one sentence."""

@@ -4,7 +4,6 @@ from typing import Self, Unpack
 
 from .._types import Source
 from .factorized import FactorizedModel
-from .keyed_vectors import KeyedVectors
 from .reading import Files
 from .svd import truncated_svd
 
@@ -42,5 +41,6 @@ class PMI(FactorizedModel):
         if not values[0] > 0:
             raise ValueError("no two words occur together more than by chance; lower shift")
         vectors *= values**self.singular_power
-        self.wv, self.singular_values = KeyedVectors(keys, vectors, counts), values
+        self._set_vectors(keys, vectors, counts)
+        self.singular_values = values
         return self

@@ -7,18 +7,12 @@ from .. import _native, _sources
 from .._estimator import Estimator
 from .._job import Job
 from .._model_file import Entries, Stored
-from .._types import Integers, Path, Source
-from ..ragged import Ragged
+from .._types import Floats, Integers, Path, Source
+from .keyed_vectors import KeyedVectors
+from .splitting import LARGE, Splitting
 
 type Counts = tuple[_native.Keys, Integers]
-LARGE = 2**62
 MAX_VECTOR_SIZE = 2**20 - 4
-
-
-def splitting(lowercase: bool, split: str, phrases: _native.Phrases | None) -> _native.Splitting:
-    if split not in ("whitespace", "words"):
-        raise ValueError(f'split must be "whitespace" or "words", not {split!r}')
-    return _native.Splitting(bool(lowercase), split == "words", phrases)
 
 
 class Files(TypedDict, total=False):
@@ -55,9 +49,6 @@ class Reader(Estimator):
     _ranges = Estimator._ranges | {"min_count": (0, LARGE)}
     _choices: ClassVar[dict[str, tuple[Any, ...]]] = {"split": ("whitespace", "words")}
 
-    def _splitting(self, phrases: _native.Phrases | None = None) -> _native.Splitting:
-        return splitting(self.lowercase, self.split, phrases)
-
 
 class CorpusModel(Reader):
     """A model of the words of a corpus, which is read once and kept as ids."""
@@ -82,16 +73,12 @@ class CorpusModel(Reader):
     }
     _unsaved = (*Reader._unsaved, "phrases", "tokenizer")
 
-    def _corpus_splitting(self) -> _native.Splitting:
-        if self.phrases is None:
-            return self._splitting()
-        # Phrases are only found in words that are read as theirs were.
-        split = self.phrases.split if self.split == "whitespace" else self.split
-        return splitting(self.lowercase or self.phrases.lowercase, split, self.phrases._engine())
+    def _splitting(self) -> Splitting:
+        return Splitting(self.lowercase, self.split, self.phrases)
 
     def _read(self, parts: Iterable[Any], job: Job) -> _native.Corpus:
         self._check_values()
-        rules = self._corpus_splitting()
+        rules = self._splitting().engine()
         return _native.Corpus(parts, rules, self.memory_budget, self.max_distinct_words, job)
 
     def _select(self, counts: Counts, known: _native.Keys | None = None) -> Counts:
@@ -106,22 +93,14 @@ class CorpusModel(Reader):
         corpus.restrict(vocabulary, None, job)
         return corpus, vocabulary
 
+    def _set_vectors(self, keys: _native.Keys, vectors: Floats, counts: Integers) -> None:
+        self.wv = KeyedVectors(keys, vectors, counts)
+        self.wv._splitting = self._splitting()
+
     def _export(self) -> tuple[dict[str, Any], Entries]:
-        if self.phrases is None:
-            return {}, {}
-        return {"phrases": self.phrases._saved_params()}, self.phrases._export()[1]
+        (facts, entries), (more_facts, more_entries) = self.wv._export(), self._splitting().export()
+        return facts | more_facts, entries | more_entries
 
     def _restore(self, stored: Stored) -> None:
-        from .phrases import Phrases
-
-        if "phrases" in stored.settings:
-            self.phrases = Phrases(**stored.settings["phrases"])
-            self.phrases._restore(stored)
-
-
-def read_distinct(
-    sentences: Iterable[Any], rules: _native.Splitting, job: Job
-) -> tuple[_native.Keys, Ragged]:
-    """The distinct words of some sentences, and the sentences as indices into them."""
-    corpus = _native.Corpus(_sources.sentence_parts(sentences), rules, LARGE, LARGE, job)
-    return corpus.counts()[0], Ragged(*corpus.ids(job))
+        self.wv = KeyedVectors._restore(stored)
+        self.phrases = self.wv._splitting.phrases

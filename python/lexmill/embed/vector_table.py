@@ -10,8 +10,8 @@ from .. import _native
 from .._job import Job
 from .._types import Array, Floats, Integers, Key
 from .missing import MissingKeyError
-from .reading import read_distinct, splitting
 from .search import inverse_norms, unit
+from .splitting import Splitting, read_distinct
 from .subwords import Ngrams, Tokens, mean_rows
 
 
@@ -28,6 +28,9 @@ def listed(terms: Any) -> list[Any]:
 
 class VectorTable:
     """The part of `KeyedVectors` that finds and composes vectors."""
+
+    #: That of the model which made the vectors.
+    _splitting = Splitting()
 
     def __init__(
         self, keys: Iterable[Key] | _native.Keys, vectors: Array, counts: Integers | None = None
@@ -95,7 +98,8 @@ class VectorTable:
         return f"<KeyedVectors: {len(self):,} keys, {self.vector_size} dimensions>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("_keys", "_vectors", "counts", "_subwords")}
+        names = ("_keys", "_vectors", "counts", "_subwords", "_splitting")
+        return {name: getattr(self, name) for name in names}
 
     def __contains__(self, key: object) -> bool:
         """Whether there is a vector for `key`, be it stored or composed from subwords."""
@@ -161,14 +165,22 @@ class VectorTable:
         sentences: Iterable[Any],
         *,
         pre_normalize: bool = True,
-        lowercase: bool = False,
-        split: Literal["whitespace", "words"] = "whitespace",
+        lowercase: bool | None = None,
+        split: Literal["whitespace", "words"] | None = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Floats:
-        """`get_mean_vector` of many lines or word lists. One with no known word gets zeros."""
+        """`get_mean_vector` of many lines or word lists. One with no known word gets zeros.
+
+        By default, text is read with the `lowercase`, `split` and `phrases` of training.
+        """
+        rules = self._splitting
+        if lowercase is not None:
+            rules = rules._replace(lowercase=lowercase)
+        if split is not None:
+            rules = rules._replace(split=split)
         with Job(threads, progress) as job:
-            words, members = read_distinct(sentences, splitting(lowercase, split, None), job)
+            words, members = read_distinct(sentences, rules, job)
             vectors, found = self._lookup(words, job)
             members = members if found.all() else members.select(found[members.ids])
             vectors = unit(vectors) if pre_normalize else vectors

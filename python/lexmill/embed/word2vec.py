@@ -1,7 +1,7 @@
 """Word2Vec and FastText."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -115,7 +115,8 @@ class Word2Vec(WindowModel):
 
     def _take_weights(self, vocabulary: Counts, inputs: Floats, outputs: Floats, job: Job) -> None:
         units, counts = vocabulary
-        self.wv, self.output_vectors = KeyedVectors(self._names(units), inputs, counts), outputs
+        self._set_vectors(self._names(units), inputs, counts)
+        self.output_vectors = outputs
         if self.tokenizer is not None:
             self.wv._subwords = Tokens(self.tokenizer, np.array(units.tolist()), inputs)
 
@@ -156,9 +157,9 @@ class FastText(WindowModel):
         parts = Ragged(np.insert(rows, offsets[:-1], own[:-1]), offsets + own)
         return parts, np.flatnonzero(is_used)
 
-    def _input_counts(self, keys: _native.Keys, counts: Integers) -> Array:
+    def _input_counts(self, keys: _native.Keys, *counts: Integers) -> Sequence[Array]:
         parts, _ = self._parts(keys)
-        return np.bincount(parts.ids, np.repeat(counts, parts.lengths))
+        return [np.bincount(parts.ids, np.repeat(own, parts.lengths)) for own in counts]
 
     def _trainer(
         self, corpus: _native.Corpus, vocabulary: Counts, job: Job
@@ -189,7 +190,7 @@ class FastText(WindowModel):
     def _take_weights(self, vocabulary: Counts, inputs: Floats, outputs: Floats, job: Job) -> None:
         words, counts = vocabulary
         parts, used = self._parts(words)
-        self.wv = KeyedVectors(words, mean_rows(parts, inputs, parts.lengths, job), counts)
+        self._set_vectors(words, mean_rows(parts, inputs, parts.lengths, job), counts)
         self.wv._subwords = Ngrams(self._shape(), used, inputs[len(words) :])
         self._word_rows, self.output_vectors = inputs[: len(words)], outputs
 

@@ -1,0 +1,53 @@
+"""How text becomes words, for a model and for the vectors that it leaves."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .. import _native, _sources
+from .._job import Job
+from .._model_file import Entries, Stored
+from ..ragged import Ragged
+
+LARGE = 2**62
+
+
+class Splitting(NamedTuple):
+    lowercase: bool = False
+    split: str = "whitespace"
+    #: A trained `Phrases`.
+    phrases: Any = None
+
+    def engine(self) -> _native.Splitting:
+        if self.split not in ("whitespace", "words"):
+            raise ValueError(f'split must be "whitespace" or "words", not {self.split!r}')
+        lowercase, by_words = bool(self.lowercase), self.split == "words"
+        if (phrases := self.phrases) is None:
+            return _native.Splitting(lowercase, by_words, None)
+        # Phrases are only found in words that are read as theirs were.
+        by_words |= phrases.split == "words"
+        return _native.Splitting(lowercase or bool(phrases.lowercase), by_words, phrases._engine())
+
+    def export(self) -> tuple[dict[str, Any], Entries]:
+        """In the places that a model's file has for them."""
+        facts = {"params": {"lowercase": self.lowercase, "split": self.split}}
+        if self.phrases is None:
+            return facts, {}
+        return facts | {"phrases": self.phrases._saved_params()}, self.phrases._export()[1]
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Splitting:
+        phrases, params = None, stored.settings.get("params", {})
+        if "phrases" in stored.settings:
+            from .phrases import Phrases
+
+            phrases = Phrases(**stored.settings["phrases"])
+            phrases._restore(stored)
+        return cls(params.get("lowercase", False), params.get("split", "whitespace"), phrases)
+
+
+def read_distinct(
+    sentences: Iterable[Any], rules: Splitting, job: Job
+) -> tuple[_native.Keys, Ragged]:
+    """The distinct words of some sentences, and the sentences as indices into them."""
+    corpus = _native.Corpus(_sources.sentence_parts(sentences), rules.engine(), LARGE, LARGE, job)
+    return corpus.counts()[0], Ragged(*corpus.ids(job))
