@@ -66,7 +66,7 @@ class _Rounds:
         bounds = np.cumsum(self._shares[: len(self._matrices[OUTPUT])], dtype=np.float64)
         self._sample = np.searchsorted(bounds, np.linspace(0, bounds[-1], _SAMPLE, endpoint=False))
         self._totals = [Total(matrix.shape, combiner) for matrix in self._matrices]
-        self._news = [(np.arange(len(matrix)), matrix) for matrix in self._matrices]
+        self._unsent = [np.arange(len(matrix)) for matrix in self._matrices]
         self.traffic: list[int] = []
 
     def train(self, epoch: int, part: tuple[float, float], job: Job) -> tuple[float, int]:
@@ -74,8 +74,9 @@ class _Rounds:
         for done in range(self._rounds):
             job.report(f"epoch {epoch + 1}", "rounds", done, self._rounds)
             own = (done / self._rounds, (done + 1) / self._rounds)
-            moved, dose = len(self._cluster.actors) * _size(self._news), 0.0
-            results = self._cluster.call("train", self._news, epoch, own)
+            news = [(rows, self._matrices[which][rows]) for which, rows in enumerate(self._unsent)]
+            moved, dose = len(self._cluster.actors) * _size(news), 0.0
+            results = self._cluster.call("train", news, epoch, own)
             for own_loss, count, rate, changes in results:
                 loss, predictions, dose = loss + own_loss, predictions + count, dose + rate * count
                 moved += _size(changes)
@@ -89,16 +90,15 @@ class _Rounds:
         """`dose` is the summed rate of all the predictions of a round."""
         doses = self._shares * np.float32(_SLOPE * dose / len(self._cluster.actors))
         partners = [matrix[self._sample] for matrix in self._matrices[::-1]]
-        self._news = []
+        self._unsent = []
         for total, matrix, sample in zip(self._totals, self._matrices, partners, strict=True):
             rows, changes = total.take(doses, sample)
             matrix[rows] += changes
-            self._news.append((rows, matrix[rows]))
+            self._unsent.append(rows)
 
     def set_rows(self, which: int, rows: Integers, values: Floats) -> None:
         self._matrices[which][rows] = values
-        unsent = np.union1d(self._news[which][0], rows)
-        self._news[which] = (unsent, self._matrices[which][unsent])
+        self._unsent[which] = np.union1d(self._unsent[which], rows)
 
     def set_noise(self, counts: Array) -> None:
         list(self._cluster.call("set_noise", counts))
