@@ -178,3 +178,10 @@ def test_a_tagger_keeps_the_columns_that_it_was_trained_on(run, tmp_path):
     run("crf train wide.conll -o more --warm-start own")
     assert run("crf evaluate more wide.conll") == run("crf evaluate more train.conll")
     assert "accuracy" in run("crf evaluate more wide.conll --label 1")
+
+
+def test_crf_tag_tells_short_sentences_from_columns(run):
+    printed = run("crf tag tagger", stdin="Zork flew home.\nQuux lives here.\n")
+    assert len(printed.split()) == 2 * 8
+    assert "hold sentences" in run("crf tag tagger", stdin="1\tZork flew home.\n" * 2, status=2)
+    assert "looks like columns" in run("crf tag tagger test.conll --entities", status=2)

@@ -3,6 +3,7 @@
 import collections
 import heapq
 import itertools
+import re
 import sys
 from typing import Any
 
@@ -166,8 +167,11 @@ def tag(
     options.check_output(output, model, file if text is None else None)
     tagger = _load_for_words(model, threads)
     content = read_text(file, encoding) if text is None else text
-    is_raw = text is not None or entities or not _looks_like_columns(file, content)
-    is_raw = form == "text" or (is_raw and form is None)
+    is_raw = form == "text" if form else text is not None or not _looks_like_columns(file, content)
+    if entities and not is_raw:
+        raise click.UsageError(
+            "--entities takes raw text, but this looks like columns; see --input"
+        )
     if entities:
         result = _list_entities(tagger, content)
     else:
@@ -189,13 +193,24 @@ def tag(
         sys.stdout.write(result)
 
 
+#: A word with a stop at the end of a line, after another word; or five words with no tab.
+_SENTENCE = re.compile(r" \S*\w\w[.!?]\s*$|\S(?: \S+){4}")
+
+
 def _looks_like_columns(path: str, content: str) -> bool:
     """Prose has neither tabs throughout, nor nearly the same few words on every line."""
+    if content_suffix(path) in (".conll", ".conllu", ".iob", ".bio"):
+        return True
     lines = [line for line in content[:100_000].splitlines() if line.strip() and line[0] != "#"]
     widths = collections.Counter(len(line.split()) if "\t" not in line else 0 for line in lines)
     width, count = (widths.most_common(1) or [(5, 0)])[0]
-    is_regular = width < 5 and count >= max(0.9 * len(lines), 2)
-    return content_suffix(path) in (".conll", ".conllu", ".iob", ".bio") or is_regular
+    if width >= 5 or count < max(0.9 * len(lines), 2):
+        return False
+    if 2 * sum(map(bool, map(_SENTENCE.search, lines))) <= len(lines):
+        return True
+    if width == 0:
+        raise click.UsageError("the cells hold sentences, not tokens; pass that column alone")
+    return False
 
 
 def _list_entities(tagger: Tagger, text: str) -> str:
