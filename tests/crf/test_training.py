@@ -351,3 +351,62 @@ def test_accuracy_on_real_data(root, name, preset, least):
 def test_development_sentences_must_fit_their_labels():
     with pytest.raises(ValueError, match="development sentence 0 has 2 tokens but 1 labels"):
         CRF().fit(X, Y, [["a", "b"], ["c"]], [["O"], ["O", "O"]])
+
+
+@pytest.mark.parametrize("algorithm", ["sgd", "perceptron"])
+@pytest.mark.parametrize("templates", ["ner", ["edge:lower[0]", "edge:shape[0]"]], ids=str)
+def test_online_learners_take_a_whole_document_as_one_sequence(algorithm, templates):
+    words, labels = (list(itertools.chain(*own)) for own in (X, Y))
+    model = CRF(algorithm=algorithm, templates=templates)
+    model.fit([[], words, X[0]], [[], labels, Y[0]])
+    test_words, test_labels = (list(itertools.chain(*own)) for own in (X_TEST, Y_TEST))
+    assert evaluate_tags([test_labels], model.predict([test_words])).f1 > 0.95
+
+
+def test_sgd_learns_one_sentence():
+    own, best = (CRF(algorithm=name, c2=0.1).fit(X[:1], Y[:1]) for name in ("sgd", "lbfgs"))
+    assert own.probability(X[:1], Y[:1]) == pytest.approx(best.probability(X[:1], Y[:1]), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("relabel", "scheme"),
+    [
+        (lambda label, at: "S-LOC" if at == 0 and label == "B-LOC" else label, "BIO"),
+        (lambda label, at: "E-MAIL" if at == 0 and label == "O" else label, "BIO"),
+        (lambda label, at: label.replace("B-PER", "S-PER"), None),
+        (lambda label, at: label.replace("I-PER", "E-PER"), None),
+        (lambda label, at: "I-PER" if at % 20 == 1 and label == "B-PER" else label, "BIO"),
+        (lambda label, at: "I-DAY" if at % 20 == 1 and label == "B-PER" else label, None),
+    ],
+)
+def test_the_scheme_never_forbids_what_the_labels_teach(relabel, scheme):
+    labels = [[relabel(label, at) for label in own] for at, own in enumerate(Y)]
+    model = CRF().fit(X, labels)
+    assert model.scheme_ == scheme
+    assert model.score(X, labels) > 0.95
+
+
+def test_gazetteer_phrases_match_however_the_text_is_split(tmp_path):
+    (path := tmp_path / "places.txt").write_text(
+        'Hà Nội\n"Washington, D.C."\nMt. Zion\'s\n', "utf-8"
+    )
+    model = CRF(templates=["bias", "# gazetteer:g[0]"], gazetteers={"g": path})
+    model.fit([["a", "hà", "nội", "b"], ["Hà Nội"]] * 9, [["no", "in", "in", "no"], ["in"]] * 9)
+
+    def marks(tokens):
+        names = [[part.feature for part in own.contributions] for own in model.explain(tokens)]
+        return "".join(name[-1] for own in names for name in own if "g[0]" in name)
+
+    assert marks(["Hà Nội"]) == "S"
+    assert marks(["Washington,", "D.C."]) == marks(["Washington", ",", "D.C."]) == "BE"
+    assert marks([token.text for token in model.tag_text("To Mt. Zion's")]) == "BE"
+    path.write_text("Paris\nOslo\tLOC\n")
+    with pytest.raises(ValueError, match=r"line 2: .* has a tab"):
+        model.fit(X, Y)
+
+
+@pytest.mark.parametrize("change", [{"templates": "pos"}, {"gazetteers": {"g": ["Oslo"]}}])
+def test_a_warm_start_refuses_new_templates(change):
+    model = CRF(warm_start=True).fit(X, Y).set_params(templates="ner").fit(X, Y)
+    with pytest.raises(ValueError, match="keeps the tagger's templates"):
+        model.set_params(**change).fit(X, Y)

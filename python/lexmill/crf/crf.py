@@ -2,7 +2,7 @@
 
 import pathlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 
@@ -102,6 +102,9 @@ class CRF(Tagger):
     _fitted = (*Tagger._fitted, "dev_scores_")
     _unsaved = (*Tagger._unsaved, "gazetteers", "vectors")
 
+    #: The `templates` setting at the last `fit`.
+    _trained_templates = cast("Path | Sequence[str] | None", None)
+
     def fit(
         self,
         X: Sentences,
@@ -153,7 +156,7 @@ class CRF(Tagger):
             raise ValueError("give both X_dev and y_dev, or neither")
         base = self._engine if self.warm_start and self.__sklearn_is_fitted__() else None
         data = TrainingData(X, y, self.classes_, self.scheme_) if base else TrainingData(X, y)
-        rules = base.templates() if base else self._templates(data)
+        rules = self._warm_templates() if base else self._templates(data)
         allowed = self._constraints(data.classes, data.scheme if rules else None)
         weights = None if sample_weight is None else np.fromiter(sample_weight, np.float32)
         with self._job() as job:
@@ -165,6 +168,7 @@ class CRF(Tagger):
             objective = distribute and distribute(trainer.start(), data, weights)
             engine = trainer.train(history, objective, job)
         self._adopt(engine, data.classes, data.scheme, data.columns)
+        self._trained_templates = self.templates
         self.losses_: list[float] = history.losses
         self.dev_scores_: list[float] = history.scores
         return self
@@ -179,9 +183,23 @@ class CRF(Tagger):
         if not columns:
             raise TypeError("templates need words or tuples as tokens; for feature dicts, set none")
         chosen = templates.default_preset(data) if chosen is None else chosen
-        return templates.build(
-            chosen, columns, self.gazetteers or {}, self.vectors, self.rare_count
-        )
+        lines = self._spell_out(chosen, columns)
+        return templates.build(lines, self.gazetteers or {}, self.vectors, self.rare_count)
+
+    def _warm_templates(self) -> _native.Templates | None:
+        current = self.templates_ or []
+        is_changed = self.templates not in (None, self._trained_templates)
+        wanted = self._spell_out((is_changed and self.templates) or current, self.columns_ or 1)
+        if new := [line for line in wanted if line not in current]:
+            raise ValueError(
+                f"a warm start keeps the tagger's templates, which lack {new[0]!r}; "
+                "for other features, set warm_start=False"
+            )
+        return self._engine.templates()
+
+    def _spell_out(self, chosen: Path | Sequence[str], columns: int) -> list[str]:
+        names, has_vectors = self.gazetteers or {}, bool(self.vectors)
+        return templates.spell_out(chosen, columns, names, has_vectors, self.rare_count)
 
     def _options(self, rules: _native.Templates | None) -> str:
         algorithm = _ALGORITHMS[self.algorithm]
@@ -206,6 +224,7 @@ class CRF(Tagger):
 
     def _restore(self, stored: Stored) -> None:
         super()._restore(stored)
+        self._trained_templates = self.templates
         self.losses_ = list(map(float, stored.settings["losses"]))
         self.dev_scores_ = list(map(float, stored.settings["dev_scores"]))
 

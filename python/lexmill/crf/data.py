@@ -30,7 +30,10 @@ class TrainingData:
         self.classes: list[Label] = [
             str(label) if isinstance(label, str) else int(label) for label in self.ids
         ]
-        self.scheme = SpanLabels(self.classes).infer_scheme(*self.labels.flat(), scheme)
+        span_labels, flat = SpanLabels(self.classes), self.labels.flat()
+        scheme = span_labels.infer_scheme(*flat, scheme)
+        # Constraints that the labels break would forbid what the tagger learns.
+        self.scheme = scheme if scheme and span_labels.keep_to(scheme, *flat) else None
         token = next((next(iter(sentence)) for sentence in self.sentences if len(sentence)), "")
         #: Of the first token, or 0 if that is not a word or a tuple.
         self.columns = 1 if isinstance(token, str) else len(token) * isinstance(token, tuple)

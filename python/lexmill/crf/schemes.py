@@ -15,6 +15,8 @@ type Pair = tuple[Label | None, Label | None]
 OUTSIDE, BEGIN, INSIDE, END, SINGLE = range(5)
 _ROLES = {"O": OUTSIDE, "B": BEGIN, "I": INSIDE, "E": END, "S": SINGLE}
 _ROLES |= {"M": INSIDE, "L": END, "U": SINGLE}
+#: The share of spans that may break a scheme by mistake.
+_SLIPS = 0.1
 _NAMES: dict[str, Scheme] = {"BIO": "BIO", "IOB2": "BIO", "IOB1": "IOB1"}
 _NAMES |= dict.fromkeys(["BIOES", "IOBES", "BILOU", "BMES"], "BIOES")
 
@@ -99,12 +101,26 @@ class SpanLabels:
         if not self.are_spans or (self.strays and np.isin(self.strays, ids).any()):
             return None
         role, _, is_same = self._with_previous(ids, offsets)
-        if {END, SINGLE} & set(self.roles):
+        ends_are_slips = np.isin(role, (END, SINGLE)).sum() < _SLIPS * (role == BEGIN).sum()
+        if {END, SINGLE} & set(self.roles) and not ends_are_slips:
             return "BIOES" if {BEGIN, SINGLE} & set(self.roles) else None
         follows_unknown = np.roll(ids, 1) < 0
         opens = role[~is_same & ~follows_unknown]
         lead = (opens == INSIDE).sum() - (opens == BEGIN).sum()
         return "IOB1" if lead > 0 or (lead == 0 and earlier == "IOB1") else "BIO"
+
+    def keep_to(self, scheme: Scheme, ids: Integers, offsets: Integers) -> bool:
+        """Whether few spans break the scheme, and of no kind most. -1 is an unknown label."""
+        boundary = len(self.roles) - 1
+        marked = np.insert(ids.astype(np.int64), offsets, boundary)
+        before, after = marked[:-1], marked[1:]
+        is_breach = ~self.allowed(scheme)[before, after] & (before >= 0) & (after >= 0)
+        kinds = np.where(self.kinds[after] < 0, self.kinds[before], self.kinds[after])
+        breaches, spans = (
+            np.bincount(own, minlength=len(self.kind_names))
+            for own in (kinds[is_breach], self.spans(ids, offsets).kind)
+        )
+        return bool(breaches.sum() <= _SLIPS * spans.sum() and (2 * breaches <= spans + 1).all())
 
     def spans(self, ids: Array, offsets: Integers, strict: Scheme | None = None) -> Spans:
         """The spans, read leniently as conlleval does, or only those that `strict` allows."""

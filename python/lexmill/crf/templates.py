@@ -13,6 +13,7 @@ from .._sources import read_text
 from .._types import Path
 from .data import TrainingData
 from .schemes import SpanLabels
+from .text import split_phrase
 
 if TYPE_CHECKING:
     from ..embed.keyed_vectors import KeyedVectors
@@ -46,29 +47,56 @@ def _lines(templates: Path | Sequence[str], columns: int) -> list[str]:
 
 
 def _phrases(entries: Path | Collection[str | Sequence[str]]) -> list[str]:
+    """Each phrase as it is given and, if it has punctuation, as raw text would be split."""
     if isinstance(entries, str | os.PathLike):
-        return read_text(entries).splitlines()
-    return [entry if isinstance(entry, str) else " ".join(entry) for entry in entries]
+        entries = _read_phrases(entries)
+    phrases = [entry if isinstance(entry, str) else " ".join(entry) for entry in entries]
+    marked = (phrase for phrase in phrases if not phrase.replace(" ", "").isalnum())
+    return [*phrases, *(" ".join(split_phrase(phrase)) for phrase in marked)]
 
 
-def build(
+def _read_phrases(path: Path) -> list[str]:
+    lines = [line.strip() for line in read_text(path).splitlines()]
+    for number, line in enumerate(lines, 1):
+        if "\t" in line:
+            raise ValueError(
+                f"{path}, line {number}: a gazetteer has a phrase on each line and no other "
+                "columns, but this line has a tab"
+            )
+    # Spreadsheets quote some cells, or all.
+    return [
+        line[1:-1].replace('""', '"') if line[:1] == line[-1:] == '"' else line for line in lines
+    ]
+
+
+def spell_out(
     templates: Path | Sequence[str],
     columns: int,
-    gazetteers: Mapping[str, Path | Collection[str]],
-    vectors: "KeyedVectors | None",
+    gazetteers: Collection[str],
+    has_vectors: bool,
     rare_count: int | None,
-) -> _native.Templates:
+) -> list[str]:
     """Gazetteers and vectors that no template mentions get templates of their own."""
     lines = _lines(templates, columns)
-    if rare_count is not None and not any("rare:" in line for line in lines):
+    used = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
+    if rare_count is not None and "rare:" not in used:
         spelling = ("prefix", "suffix", "shape", "longshape")
         is_own = [
             line.startswith(spelling) and line.endswith("[0]") and "|" not in line for line in lines
         ]
         lines = ["rare:" * own + line for own, line in zip(is_own, lines, strict=True)]
-    for view in [*(f"gazetteer:{name}" for name in gazetteers), *(["vector"] if vectors else [])]:
-        if not any(f"{view}[" in line for line in lines):
+    for view in [*(f"gazetteer:{name}" for name in gazetteers), *["vector"] * has_vectors]:
+        if f"{view}[" not in used:
             lines += [f"{view}[{offset}]" for offset in (-1, 0, 1)]
+    return lines
+
+
+def build(
+    lines: list[str],
+    gazetteers: Mapping[str, Path | Collection[str]],
+    vectors: "KeyedVectors | None",
+    rare_count: int | None,
+) -> _native.Templates:
     table = None
     if vectors:
         if not hasattr(vectors, "_scales") or vectors._keys.has_items:

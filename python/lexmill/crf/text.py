@@ -14,6 +14,8 @@ _TOKEN = r"""(
     (?:https?://|www\.)[^\s<>"]*[^\s<>".,;:!?')\]]
   | [\w.+-]{1,64}@\w[\w-]*(?:\.[\w-]+)+
   | (?:[^\W\d]\.){2,} | (?:Mrs?|Ms|Dr|Prof|Sra?|St|Jr|Inc|Ltd|Corp|Co|vs|[A-HJ-Z])\.(?=\s)
+  | (?:Mt|Gen|Sen|Gov|Rep|Rev|Col|Lt|Sgt|Capt)\.(?=\s)
+  | (?:Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.(?=\s\d)
   | \d+(?:[.,:/]\d+)+
   | WORD{1,20}?(?=n['’]t\b) | n['’]t\b | (?<=\w)['’](?:s|re|ve|ll|d|m)\b
   | [\#@]?WORD+(?:(?:[-&\u200c\u200d]|['’](?!(?:s|re|ve|ll|d|m)\b))WORD+)*
@@ -32,6 +34,11 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     marks = "".join(char for char in chars if unicodedata.category(char) in ("Mn", "Mc"))
     token = _TOKEN.replace("WORD", rf"[\w{marks}]")
     return re.compile(token, re.VERBOSE), re.compile(_SENTENCE_END)
+
+
+def split_phrase(phrase: str) -> list[str]:
+    """The tokens that a phrase has within a sentence."""
+    return _patterns()[0].findall(phrase + " ")
 
 
 def split_text(text: str) -> tuple[list[list[str]], Integers]:

@@ -16,7 +16,7 @@ use crate::runtime::{Ragged, Result, ensure};
 const MAX_CELLS: usize = 1 << 30;
 
 /// `scores[cell] += value · weights[slot]`
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Entry {
     slot: u32,
     cell: u32,
@@ -100,6 +100,31 @@ impl Features {
         self.dense.values.shrink_to_fit();
         self.states.values.shrink_to_fit();
         self.edges.values.shrink_to_fit();
+    }
+
+    /// Makes a sentence of every `part_len(len)` tokens in each sentence of `len` tokens.
+    pub fn divide(&mut self, labels: usize, part_len: impl Fn(usize) -> usize) {
+        let (mut offsets, mut firsts) = (Vec::new(), Vec::new());
+        for &[start, end] in self.offsets.array_windows() {
+            firsts.push((offsets.len(), part_len(end - start)));
+            offsets.extend((start..end.max(start + 1)).step_by(part_len(end - start)));
+        }
+        if offsets.len() == firsts.len() {
+            return;
+        }
+        for (entries, rows_per_step) in [(&mut self.states, 1), (&mut self.edges, labels)] {
+            let moved = entries.rows().zip(&firsts).flat_map(|(own, &(first, len))| {
+                let cells = (len * rows_per_step * self.stride) as u64;
+                own.iter().map(move |&entry| {
+                    let (part, cell) =
+                        (u64::from(entry.cell) / cells, u64::from(entry.cell) % cells);
+                    (first + part as usize, Entry { cell: cell as u32, ..entry })
+                })
+            });
+            *entries = Ragged::grouped(offsets.len(), moved);
+        }
+        offsets.extend(self.offsets.last());
+        self.offsets = offsets;
     }
 
     pub fn sentences(&self) -> usize {

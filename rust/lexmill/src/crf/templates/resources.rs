@@ -60,7 +60,8 @@ impl Resources {
         let (entries, mut longest) = (&self.gazetteers[gazetteer], 0);
         entry.clear();
         for (count, word) in (1..).zip(words) {
-            entry.extend_from_slice(word.as_bytes());
+            // A token may have spaces in it, as in Vietnamese.
+            entry.extend(word.bytes().map(|byte| if byte == b' ' { SEPARATOR } else { byte }));
             longest = if entries.find(entry).is_some() { count } else { longest };
             entry.push(SEPARATOR);
             if entries.find(entry).is_none() {

@@ -93,6 +93,26 @@ impl Examples {
         Ok(())
     }
 
+    /// Cuts very long sequences into parts, as a learner that takes one step for each example would
+    /// take too few. That leaves out the transitions between the parts.
+    pub(super) fn divide_long(&mut self) {
+        const LONGEST_WHOLE: usize = 256;
+        const PART: usize = 64;
+        let part_len = |len: usize| if len <= LONGEST_WHOLE { LONGEST_WHOLE } else { PART };
+        let mut wholes = std::mem::take(&mut self.list).into_iter();
+        for (unit, features) in self.units.iter_mut().enumerate() {
+            let first = self.list.len();
+            for whole in wholes.by_ref().take(features.sentences()) {
+                let len = features.tokens(whole.sentence).len();
+                for start in (whole.start..whole.start + len.max(1)).step_by(part_len(len)) {
+                    let sentence = self.list.len() - first;
+                    self.list.push(Example { unit, sentence, start, weight: whole.weight });
+                }
+            }
+            features.divide(self.labels, part_len);
+        }
+    }
+
     pub(super) fn set_transitions(
         &self,
         transitions: &mut Transitions,

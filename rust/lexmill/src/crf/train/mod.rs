@@ -154,15 +154,13 @@ impl Trainer {
     }
 
     pub fn train(&self, examples: &mut Examples, observer: Observer, job: &Job) -> Result<Tagger> {
-        match self.options.algorithm {
-            Algorithm::Lbfgs => self.minimize(examples, observer, job),
-            Algorithm::Sgd => {
-                self.run(observer, job, |report| online::sgd(self, examples, report, job))
-            }
-            Algorithm::Perceptron => {
-                self.run(observer, job, |report| online::perceptron(self, examples, report, job))
-            }
-        }
+        let learn = match self.options.algorithm {
+            Algorithm::Lbfgs => return self.minimize(examples, observer, job),
+            Algorithm::Sgd => online::sgd,
+            Algorithm::Perceptron => online::perceptron,
+        };
+        examples.divide_long();
+        self.run(observer, job, |report| learn(self, examples, report, job))
     }
 
     /// Runs L-BFGS on an objective, whose examples may lie on other machines.

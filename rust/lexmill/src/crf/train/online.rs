@@ -145,12 +145,14 @@ pub fn sgd(
     report: Report,
     job: &Job,
 ) -> Result<Aligned<f32>> {
-    const CALIBRATION_SAMPLE: usize = 1000;
+    /// The loss of a first step does not depend on the rate, so a few examples are repeated.
+    const LEAST_SAMPLE: usize = 8;
+    const MOST_SAMPLE: usize = 1000;
     let (options, mut order) = (&trainer.options, examples.list.clone());
     let (lambda, mut rng) = (2.0 * options.c2 / order.len() as f64, seeded_rng(options.seed, 0));
     order.shuffle(&mut rng);
-    let rate =
-        calibrate(trainer, examples, &order[..order.len().min(CALIBRATION_SAMPLE)], lambda, job)?;
+    let sample = order.iter().copied().cycle().take(order.len().clamp(LEAST_SAMPLE, MOST_SAMPLE));
+    let rate = calibrate(trainer, examples, &sample.collect::<Vec<_>>(), lambda, job)?;
     let (mut learner, mut losses) = (Learner::new(trainer, examples, job), Vec::new());
     while losses.len() < options.max_iterations && !options.has_levelled(&losses) {
         order.shuffle(&mut rng);
