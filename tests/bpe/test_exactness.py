@@ -135,7 +135,7 @@ def test_ten_million_of_one_character(name, unit):
     assert decoded.count(unit) == (0 if (name, unit) == ("clip", " ") else 10**7)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "llama3", "llama2", *pipelines.REAL])
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "llama2", "real gpt2", "real llama2"])
 def test_long_runs_that_start_and_end_anywhere(name):
     rng = random.Random(0)
 
