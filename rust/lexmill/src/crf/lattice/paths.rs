@@ -15,12 +15,14 @@ fn best_of_sum<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> usize {
     for at in vectors::<S>(a.len()) {
         largest = largest.max(load(simd, a, at) + load(simd, b, at));
     }
-    let (largest, mut best) = (largest.reduce_max(), usize::MAX);
+    let (largest, none) = (largest.reduce_max(), S::u32s::splat(simd, u32::MAX));
+    let (mut places, mut best) = (S::u32s::from_fn(simd, |lane| lane as u32), none);
     for at in vectors::<S>(a.len()) {
-        let found = (load(simd, a, at) + load(simd, b, at)).simd_eq(largest).to_bitmask();
-        best = best.min(if found == 0 { usize::MAX } else { at + found.trailing_zeros() as usize });
+        let is_largest = (load(simd, a, at) + load(simd, b, at)).simd_eq(largest);
+        best = best.min(is_largest.select(places, none));
+        places += S::f32s::LEN as u32;
     }
-    if best == usize::MAX { 0 } else { best }
+    (best.reduce_min() as usize).min(a.len() - 1)
 }
 
 /// A path that follows its parent after `step`, has `label` there, and is the best before it.
@@ -64,11 +66,14 @@ impl Lattice<'_> {
             // A label that trails the leader by more than it can gain in one step is out.
             let slack = &transitions.slack[at(best_of_sum(simd, delta, blank).min(labels - 1))];
             survivors.clear();
-            for lane in vectors::<S>(stride) {
-                let hope = load(simd, delta, lane) + load(simd, slack, lane);
-                let mut alive = hope.simd_ge(0.0).to_bitmask();
+            for first in (0..stride).step_by(u64::BITS as usize) {
+                let mut alive = 0;
+                for lane in vectors::<S>((stride - first).min(u64::BITS as usize)) {
+                    let hope = load(simd, delta, first + lane) + load(simd, slack, first + lane);
+                    alive |= hope.simd_ge(0.0).to_bitmask() << lane;
+                }
                 while alive != 0 {
-                    survivors.push(lane as u32 + alive.trailing_zeros());
+                    survivors.push(first as u32 + alive.trailing_zeros());
                     alive &= alive - 1;
                 }
             }

@@ -287,8 +287,11 @@ impl Extraction<'_> {
 
 /// Adds the view's distinct values to `distinct`, and returns the index of each cell's.
 fn distinct_views(view: View, column: &Column, distinct: &mut Ragged<u8>) -> Vec<u32> {
-    // Whole words are distinct already, or so nearly that looking costs more than it saves.
-    let is_whole = matches!(view, View::Word | View::Lower | View::Vector);
+    // Whole words are distinct already, and long affixes so nearly that looking costs more than it saves.
+    let is_whole = matches!(
+        view,
+        View::Word | View::Lower | View::Vector | View::Prefix(3..) | View::Suffix(3..)
+    );
     let mut numbers =
         WordMap::with_capacity(if is_whole { 0 } else { column.cells.len() / 2 + 16 });
     let mut scratch = String::new();

@@ -115,15 +115,19 @@ impl Index {
     /// needs another cannot be predicted.
     #[inline(always)]
     pub fn places<'a>(&self, keys: &[u64], Probes { open, places }: &'a mut Probes) -> &'a [Place] {
+        /// Fetched all at once, the slots would hold the CPU up and then not fit its first cache.
+        const AHEAD: usize = 48;
         let slots = self.slots.as_chunks::<2>().0;
         places.resize(keys.len(), [0; 2]);
         open.clear();
         open.extend((0..).zip(keys).map(|(number, &key)| [number, home(key, slots.len()) as u32]));
         let (mut open, places) = (&mut open[..], &mut places[..]);
         for _ in 0..slots.len() {
-            open.iter().for_each(|&[_, at]| prefetch(slots.as_ptr().wrapping_add(at as usize)));
+            let fetch = |&[_, at]: &[u32; 2]| prefetch(slots.as_ptr().wrapping_add(at as usize));
+            open.iter().take(AHEAD).for_each(fetch);
             let mut left = 0;
             for index in 0..open.len() {
+                open.get(index + AHEAD).into_iter().for_each(fetch);
                 let [number, at] = open[index];
                 let [stored, place] = slots[at as usize];
                 places[number as usize] = bytemuck::cast(place);

@@ -45,9 +45,10 @@ impl View {
         match self {
             Self::Word | Self::Gazetteer(_) | Self::Vector => Some(cell),
             Self::Lower => Some(lower),
-            Self::Prefix(length) if lower.is_ascii() => lower.get(..length),
-            Self::Suffix(length) if lower.is_ascii() => {
-                lower.get(lower.len().checked_sub(length)?..)
+            Self::Prefix(length) | Self::Suffix(length) if lower.len() < length => None,
+            Self::Prefix(length) if lower.as_bytes()[..length].is_ascii() => Some(&lower[..length]),
+            Self::Suffix(length) if lower.as_bytes()[lower.len() - length..].is_ascii() => {
+                Some(&lower[lower.len() - length..])
             }
             Self::Prefix(length) => {
                 let (at, last) = lower.char_indices().nth(length - 1)?;
