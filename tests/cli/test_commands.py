@@ -183,5 +183,7 @@ def test_a_tagger_keeps_the_columns_that_it_was_trained_on(run, tmp_path):
 def test_crf_tag_tells_short_sentences_from_columns(run):
     printed = run("crf tag tagger", stdin="Zork flew home.\nQuux lives here.\n")
     assert len(printed.split()) == 2 * 8
+    for text in ["\tZork flew home.\n", '"Zork flew home."\n', "我住在北京。\n"]:
+        run("crf tag tagger --entities", stdin=text * 2)
     assert "hold sentences" in run("crf tag tagger", stdin="1\tZork flew home.\n" * 2, status=2)
     assert "looks like columns" in run("crf tag tagger test.conll --entities", status=2)

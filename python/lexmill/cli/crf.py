@@ -193,15 +193,16 @@ def tag(
         sys.stdout.write(result)
 
 
-#: A word with a stop at the end of a line, after another word; or five words with no tab.
-_SENTENCE = re.compile(r" \S*\w\w[.!?]\s*$|\S(?: \S+){4}")
+#: A line that ends as a sentence does, or has five words with no tab between them.
+_SENTENCE = re.compile(r"""(?: \S*\w\w[.!?]|\w\w[。！？])["”」]?\s*$|\S(?: \S+){4}""")
 
 
 def _looks_like_columns(path: str, content: str) -> bool:
     """Prose has neither tabs throughout, nor nearly the same few words on every line."""
     if content_suffix(path) in (".conll", ".conllu", ".iob", ".bio"):
         return True
-    lines = [line for line in content[:100_000].splitlines() if line.strip() and line[0] != "#"]
+    lines = content[:100_000].splitlines()
+    lines = [line.strip() for line in lines if line.strip() and line[0] != "#"]
     widths = collections.Counter(len(line.split()) if "\t" not in line else 0 for line in lines)
     width, count = (widths.most_common(1) or [(5, 0)])[0]
     if width >= 5 or count < max(0.9 * len(lines), 2):
@@ -209,7 +210,9 @@ def _looks_like_columns(path: str, content: str) -> bool:
     if 2 * sum(map(bool, map(_SENTENCE.search, lines))) <= len(lines):
         return True
     if width == 0:
-        raise click.UsageError("the cells hold sentences, not tokens; pass that column alone")
+        raise click.UsageError(
+            "the cells hold sentences, not tokens; pass that column alone, or see --input"
+        )
     return False
 
 
