@@ -388,7 +388,7 @@ def test_the_scheme_never_forbids_what_the_labels_teach(relabel, scheme):
 
 def test_gazetteer_phrases_match_however_the_text_is_split(tmp_path):
     (path := tmp_path / "places.txt").write_text(
-        'Hà Nội\n"Washington, D.C."\nMt. Zion\'s\n', "utf-8"
+        'Hà Nội\n"Washington, D.C."\nMT. ZION\'S\n', "utf-8"
     )
     model = CRF(templates=["bias", "# gazetteer:g[0]"], gazetteers={"g": path})
     model.fit([["a", "hà", "nội", "b"], ["Hà Nội"]] * 9, [["no", "in", "in", "no"], ["in"]] * 9)
@@ -410,3 +410,29 @@ def test_a_warm_start_refuses_new_templates(change):
     model = CRF(warm_start=True).fit(X, Y).set_params(templates="ner").fit(X, Y)
     with pytest.raises(ValueError, match="keeps the tagger's templates"):
         model.set_params(**change).fit(X, Y)
+
+
+def test_a_warm_start_keeps_the_scheme_or_its_absence():
+    def warm(labels, new):
+        model = CRF(algorithm="perceptron", warm_start=True).fit(X, labels)
+        return model.fit([["to", "Ada", "Lee"]], [new]).scheme_
+
+    lone = [[label.replace("B-LOC", "I-LOC") for label in own] for own in Y]
+    assert warm(lone, ["O", "B-PER", "I-PER"]) is None
+    singles = [["O" if label == "O" else f"S-{label[2:]}" for label in own] for own in Y]
+    assert warm(singles, [None, "B-LOC", None]) == "BIOES"
+    assert warm(Y, ["O", "I-LOC", "O"]) is None
+
+
+@pytest.mark.parametrize("spelling", ["{1}-{0}", "{1}_{0}", "{0}.{1}", "{0}:{1}", "lower"])
+def test_other_spellings_of_span_labels(spelling):
+    def respell(label):
+        if spelling == "lower":
+            return label.lower()
+        return label if label == "O" else spelling.format(*label.split("-"))
+
+    true, noise = ([list(map(respell, own)) for own in y] for y in (Y, noisy(Y)))
+    assert evaluate_tags(true, noise).f1 == evaluate_tags(Y, noisy(Y)).f1
+    assert evaluate_tags(true[:1], [["[PAD]", *true[0][1:]]]).f1 > 0
+    spans = CRF().fit(X, true).predict_spans(X[:1])[0]
+    assert [span.label.upper() for span in spans] == ["PER", "LOC"]

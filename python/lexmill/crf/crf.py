@@ -1,5 +1,6 @@
 """The linear-chain conditional random field."""
 
+import copy
 import pathlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
@@ -168,7 +169,7 @@ class CRF(Tagger):
             objective = distribute and distribute(trainer.start(), data, weights)
             engine = trainer.train(history, objective, job)
         self._adopt(engine, data.classes, data.scheme, data.columns)
-        self._trained_templates = self.templates
+        self._trained_templates = copy.copy(self.templates)
         self.losses_: list[float] = history.losses
         self.dev_scores_: list[float] = history.scores
         return self

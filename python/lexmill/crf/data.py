@@ -31,7 +31,9 @@ class TrainingData:
             str(label) if isinstance(label, str) else int(label) for label in self.ids
         ]
         span_labels, flat = SpanLabels(self.classes), self.labels.flat()
-        scheme = span_labels.infer_scheme(*flat, scheme)
+        inferred = span_labels.infer_scheme(*flat)
+        # A few new sentences cannot speak for all that a warm tagger has learnt.
+        scheme = inferred and (scheme if known else inferred)
         # Constraints that the labels break would forbid what the tagger learns.
         self.scheme = scheme if scheme and span_labels.keep_to(scheme, *flat) else None
         token = next((next(iter(sentence)) for sentence in self.sentences if len(sentence)), "")

@@ -1,5 +1,6 @@
 """Span labels such as B-PER: which scheme they follow, what it forbids, and the spans they mark."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -52,12 +53,33 @@ def _following(flags: Array, after_last: bool) -> Array:
 _BARE_SETS = [set(own) for own in ("BIO", "BI", "BO", "IO", "O", "BMES", "BIES", "BIOES")]
 
 
+#: As `PER-B`, and as `b-per`, `B.PER` or `B:PER`.
+_OTHER_SPELLINGS = [
+    "(?P<kind>.+)[-_](?P<role>[BIESMLU])",
+    "(?i)(?P<role>[BIESMLU])[-.:](?P<kind>.+)",
+]
+
+
+def _respelt(names: list[str]) -> list[str]:
+    """The names in the form `B-PER`, if most have one other spelling of it."""
+    marked = [name for name in names if name not in ("O", "o")]
+    for spelling in _OTHER_SPELLINGS:
+        found = [own for name in marked if (own := re.fullmatch(spelling, name))]
+        roles = {own["role"].upper() for own in found}
+        if 2 * len(found) > len(marked) and "B" in roles and ("I" in roles or marked != names):
+            usual = {own.string: f"{own['role'].upper()}-{own['kind']}" for own in found}
+            return [usual.get(name, "O" if name == "o" else name) for name in names]
+    return names
+
+
 class SpanLabels:
     """The role and the kind of each label. Index -1 is a label outside every span."""
 
     def __init__(self, labels: Sequence[Label], true: Collection[Label] = ()) -> None:
         """If the `true` labels among them mark spans, the others cannot change that."""
         names = list(map(str, labels))
+        if not any(name.startswith(("B-", "I-", "B_", "I_")) for name in names):
+            names = _respelt(names)
         takes_underscores = any(name.startswith(("B_", "I_")) for name in names)
         parts = [
             name.partition("_" if takes_underscores and name[1:2] == "_" else "-") for name in names
@@ -91,13 +113,8 @@ class SpanLabels:
         before = before[:-1]
         return self.roles[ids], self.roles[before], self.kinds[ids] == self.kinds[before]
 
-    def infer_scheme(
-        self, ids: Integers, offsets: Integers, earlier: Scheme | None = None
-    ) -> Scheme | None:
-        """The scheme that these labels follow, a few slips aside. -1 is an unknown label.
-
-        Where they fit BIO and IOB1 equally well, the `earlier` scheme stands.
-        """
+    def infer_scheme(self, ids: Integers, offsets: Integers) -> Scheme | None:
+        """The scheme that these labels come nearest to. -1 is an unknown label."""
         if not self.are_spans or (self.strays and np.isin(self.strays, ids).any()):
             return None
         role, _, is_same = self._with_previous(ids, offsets)
@@ -106,8 +123,7 @@ class SpanLabels:
             return "BIOES" if {BEGIN, SINGLE} & set(self.roles) else None
         follows_unknown = np.roll(ids, 1) < 0
         opens = role[~is_same & ~follows_unknown]
-        lead = (opens == INSIDE).sum() - (opens == BEGIN).sum()
-        return "IOB1" if lead > 0 or (lead == 0 and earlier == "IOB1") else "BIO"
+        return "IOB1" if (opens == INSIDE).sum() > (opens == BEGIN).sum() else "BIO"
 
     def keep_to(self, scheme: Scheme, ids: Integers, offsets: Integers) -> bool:
         """Whether few spans break the scheme, and of no kind most. -1 is an unknown label."""

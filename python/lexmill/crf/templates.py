@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import string
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -52,7 +53,9 @@ def _phrases(entries: Path | Collection[str | Sequence[str]]) -> list[str]:
         entries = _read_phrases(entries)
     phrases = [entry if isinstance(entry, str) else " ".join(entry) for entry in entries]
     marked = (phrase for phrase in phrases if not phrase.replace(" ", "").isalnum())
-    return [*phrases, *(" ".join(split_phrase(phrase)) for phrase in marked)]
+    # "St." and "'s" are split by their case, which a list may have lost.
+    cased = (own for phrase in marked for own in (phrase, string.capwords(phrase)))
+    return [*phrases, *(" ".join(split_phrase(phrase)) for phrase in cased)]
 
 
 def _read_phrases(path: Path) -> list[str]:
