@@ -40,15 +40,15 @@ impl Reader {
         let mut block = Vec::with_capacity(words.count() + words.sentence_ends.len());
         for (sentence, is_end) in words.sentences() {
             block.extend(words.ranges[sentence].iter().map(|range| {
-                let id = *self.ids.entry(&words.text, range.clone(), || {
+                *self.ids.entry(&words.text, range.clone(), || {
                     self.counts.push(0);
                     self.counts.len() as u32 - 1
-                });
-                self.counts[id as usize] += 1;
-                id
+                })
             }));
             block.extend(is_end.then_some(END));
         }
+        // In a loop of their own, the counts' cache misses overlap.
+        block.iter().filter(|&&id| id != END).for_each(|&id| self.counts[id as usize] += 1);
         block
     }
 }

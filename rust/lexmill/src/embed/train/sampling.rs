@@ -2,6 +2,7 @@
 
 use rand::Rng;
 
+use crate::runtime::memory::prefetch;
 use crate::runtime::{Result, ensure};
 
 /// The default rate of subsampling.
@@ -57,12 +58,21 @@ impl Noise {
     }
 
     pub fn draw(&self, count: usize, rng: &mut impl Rng, words: &mut Vec<u32>) {
-        words.extend((0..count).map(|_| {
-            let point = u128::from(rng.next_u64()) * self.columns.len() as u128;
-            let (word, height) = ((point >> 64) as u32, (point >> 32) as u32);
-            let [kept, alias] = self.columns[word as usize];
-            std::hint::select_unpredictable(height < kept, word, alias)
-        }));
+        /// The rows of the model push the columns out of the caches, so this many are fetched together.
+        const BATCH: usize = 128;
+        let (columns, mut points) = (&self.columns[..], [(0, 0); BATCH]);
+        for done in (0..count).step_by(BATCH) {
+            let points = &mut points[..BATCH.min(count - done)];
+            for (word, height) in points.iter_mut() {
+                let point = u128::from(rng.next_u64()) * columns.len() as u128;
+                (*word, *height) = ((point >> 64) as u32, (point >> 32) as u32);
+                prefetch(columns.as_ptr().wrapping_add(*word as usize));
+            }
+            words.extend(points.iter().map(|&(word, height)| {
+                let [kept, alias] = columns[word as usize];
+                std::hint::select_unpredictable(height < kept, word, alias)
+            }));
+        }
     }
 }
 
