@@ -16,7 +16,7 @@ from ._types import Path, Source
 from .ragged import Ragged
 
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zstd"}
-_RECORDS = {".jsonl", ".ndjson", ".json"}
+_RECORDS = {".jsonl", ".jsonlines", ".ndjson", ".json"}
 #: Python's names for encodings that the WHATWG standard, and so the engine, spells otherwise.
 _ENCODINGS = {
     "utf-8-sig": "utf-8",

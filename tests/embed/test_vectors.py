@@ -6,6 +6,7 @@ import random
 
 import gensim.models
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from gensim.test.utils import datapath
@@ -316,3 +317,21 @@ def test_a_compressed_model_is_named_as_such(wv, tmp_path):
     (tmp_path / "wv.gz").write_bytes(gzip.compress((tmp_path / "wv").read_bytes()))
     with pytest.raises(ValueError, match="decompress"):
         KeyedVectors.load(tmp_path / "wv.gz")
+
+
+def test_tables_that_are_nearly_vector_files(wv, tmp_path):
+    table, path = pd.DataFrame(wv.vectors, wv.index_to_key), tmp_path / "table.tsv"
+    for name in ("word", None):
+        table.rename_axis(name).to_csv(path, sep="\t")
+        loaded = KeyedVectors.load(path)
+        assert loaded.index_to_key == wv.index_to_key
+        assert np.array_equal(loaded.vectors, wv.vectors)
+    np.savetxt(path, wv.vectors)
+    with pytest.raises(ValueError, match="no keys"):
+        KeyedVectors.load(path)
+
+
+def test_an_analogy_may_be_of_hashtags(tmp_path):
+    (path := tmp_path / "tags.txt").write_text(": tags\n# a short comment\n#a #b #c #d\n")
+    vectors = KeyedVectors(["#a", "#b", "#c", "#d"], np.eye(4) + 1)
+    assert vectors.evaluate_word_analogies(path, dummy4unknown=True)[0] == 1

@@ -60,12 +60,10 @@ def read_analogies(path: Path, encoding: str | None) -> Sections:
     for number, line in _rows(path, encoding):
         if line.startswith(":"):
             sections.append((line.lstrip(": \t"), []))
-        elif line.startswith("#"):
-            continue
-        elif len(words := line.split()) == 4:
+        elif len(words := line.split()) == 4 and words[0].strip("#"):
             sections = sections or [("", [])]
             sections[-1][1].append(words)
-        else:
+        elif not line.startswith("#"):
             raise ValueError(f'{path}, line {number}: expected four words, or ": section"')
     return sections
 

@@ -49,6 +49,16 @@ fn parse_row<'a>(line: &'a [u8], columns: usize, values: &mut Vec<f32>) -> Resul
     Ok(key)
 }
 
+/// The number of columns, if the line names them 0, 1, 2 and so on, as pandas does.
+fn numbered_columns(line: &[u8]) -> Option<usize> {
+    /// Fewer could be a vector.
+    const LEAST: usize = 8;
+    let mut fields = str::from_utf8(line).ok()?.split_ascii_whitespace().rev().peekable();
+    let columns = fields.peek()?.parse::<usize>().ok()?.checked_add(1)?;
+    let counts = (0..columns).rev().all(|name| fields.next() == Some(&name.to_string()));
+    (columns >= LEAST && counts).then_some(columns)
+}
+
 /// Lines that are not blank, with their numbers.
 struct Lines<'a, R> {
     reader: R,
@@ -99,8 +109,10 @@ pub fn read(mut reader: impl BufRead, path: &Path, limit: usize, job: &Job) -> R
         "not a vector file: line {} is neither a header nor a key with numbers",
         lines.number.max(1)
     );
+    let named = numbered_columns(&first.0.values);
+    let columns = named.unwrap_or(columns);
 
-    let mut first = (stated.is_none() && limit > 0).then_some(first);
+    let mut first = (stated.is_none() && named.is_none() && limit > 0).then_some(first);
     let mut wanted = limit - usize::from(first.is_some());
     let chunks = std::iter::from_fn(|| {
         let more = || lines.take(wanted).inspect(|chunk| wanted -= chunk.1.len());
@@ -132,6 +144,12 @@ pub fn read(mut reader: impl BufRead, path: &Path, limit: usize, job: &Job) -> R
         ensure!(
             found == rows.min(limit),
             "the header gives {rows} rows, but the file has {found}; is it cut short?"
+        );
+    } else {
+        let fractions = vectors.keys.iter().take_while(|key| number(key).is_some());
+        ensure!(
+            2 * fractions.filter(|key| key.contains(&b'.')).count() <= found,
+            "the rows have numbers but no keys; use KeyedVectors(keys, np.loadtxt(path))"
         );
     }
     Ok(vectors)
