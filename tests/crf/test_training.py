@@ -436,3 +436,25 @@ def test_other_spellings_of_span_labels(spelling):
     assert evaluate_tags(true[:1], [["[PAD]", *true[0][1:]]]).f1 > 0
     spans = CRF().fit(X, true).predict_spans(X[:1])[0]
     assert [span.label.upper() for span in spans] == ["PER", "LOC"]
+
+
+def test_default_training_learns_a_numeric_feature_that_has_an_outlier():
+    rng = random.Random(0)
+    labels = [rng.choices("AB", k=10) for _ in range(600)]
+
+    def token(label):
+        value = (label == "A") + rng.gauss(0, 0.2)
+        return {"bias": 1.0, "word": str(rng.randrange(500)), "x": value}
+
+    tokens = [list(map(token, own)) for own in labels]
+    tokens[0][0]["x"], labels[0][0] = -999, "B"
+    assert CRF().fit(tokens[:500], labels[:500]).score(tokens[500:], labels[500:]) > 0.97
+
+
+@pytest.mark.parametrize("kind", [CRF, HMM])
+@pytest.mark.parametrize("first", [str, lambda at: str(at + 1), lambda at: "document"])
+def test_an_id_is_not_taken_for_the_word(kind, first):
+    tokens = [[(first(at), word) for at, word in enumerate(own)] for own in X]
+    with pytest.raises(ValueError, match="holds an id"):
+        kind().fit(tokens, Y)
+    assert CRF(templates=["word[0,1]", "shape[0,1]"]).fit(tokens, Y).score(tokens, Y) > 0.95

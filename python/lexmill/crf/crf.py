@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from ..embed.keyed_vectors import KeyedVectors
 
+_PRESETS = (None, "pos", "ner", "chunk")
 _ALGORITHMS = {None: "lbfgs", "l2sgd": "sgd", "ap": "perceptron"}
 _ALGORITHMS |= {name: name for name in _ALGORITHMS.values()}
 #: The defaults of each algorithm. They are CRFsuite's, but for the number of epochs.
@@ -183,6 +184,8 @@ class CRF(Tagger):
         columns = columns or (len(data.first_token) if isinstance(data.first_token, list) else 0)
         if not columns:
             raise TypeError("templates need words or tuples as tokens; for feature dicts, set none")
+        if chosen in _PRESETS:
+            data.check_words_come_first()
         chosen = templates.default_preset(data) if chosen is None else chosen
         lines = self._spell_out(chosen, columns)
         return templates.build(lines, self.gazetteers or {}, self.vectors, self.rare_count)
@@ -208,15 +211,16 @@ class CRF(Tagger):
             raise ValueError(f'c1 needs algorithm="lbfgs"; {self.algorithm!r} has no L1 penalty')
         options: dict[str, Any] = _SHARED_DEFAULTS | _DEFAULTS[algorithm]
         options |= _TEMPLATE_DEFAULTS if rules else _FEATURE_DEFAULTS
-        if self.algorithm is None and self.max_iterations is None:
-            options |= _QUICK_DEFAULTS
         settings = {*options, "all_possible_states", "seed"}
-        options |= {name: value for name in settings if (value := getattr(self, name)) is not None}
-        return to_json(options | {"algorithm": algorithm})
+        given = {name: value for name in settings if (value := getattr(self, name)) is not None}
+        if self.algorithm is None and self.max_iterations is None:
+            quick = _QUICK_DEFAULTS | given
+            options["quick_stop"] = (quick["period"], quick["delta"])
+        return to_json(options | given | {"algorithm": algorithm})
 
     def _saved_params(self) -> dict[str, Any]:
         # A file's templates are saved in place of its path.
-        is_preset = self.templates in (None, "pos", "ner", "chunk")
+        is_preset = self.templates in _PRESETS
         return super()._saved_params() | ({} if is_preset else {"templates": self.templates_})
 
     def _export(self) -> tuple[dict[str, Any], Entries]:

@@ -40,3 +40,20 @@ class TrainingData:
         #: Of the first token, or 0 if that is not a word or a tuple.
         self.columns = 1 if isinstance(token, str) else len(token) * isinstance(token, tuple)
         self.first_token = token
+
+    def check_words_come_first(self) -> None:
+        """Refuses a first column that numbers the tokens, or names their sentence or document."""
+        if self.columns < 2:
+            return
+        tokens = ([token for token in own if type(token) is tuple] for own in self.sentences[:20])
+        firsts = [[token[:1] for token in own] for own in tokens if len(own) > 2]
+        if sum(map(len, firsts)) >= 30 and all(map(_is_numbering, firsts)):
+            raise ValueError(
+                f"the first column of {self.first_token!r:.80} holds an id, not the word; "
+                "choose the columns with read_conll(path, columns=[1]) (--columns)"
+            )
+
+
+def _is_numbering(cells: list[tuple[Any, ...]]) -> bool:
+    counts = [(str(number),) for number in range(len(cells) + 1)]
+    return cells in (counts[1:], counts[:-1], cells[:1] * len(cells))

@@ -25,6 +25,7 @@ class HMM(Tagger):
         """Counts sentences of words, or of tuples that start with the word, and their labels."""
         self._check_values()
         data = TrainingData(X, y)
+        data.check_words_come_first()
         self._constraints(data.classes, data.scheme)
         with self._job() as job:
             settings = to_json(self._saved_params())

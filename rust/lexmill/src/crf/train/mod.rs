@@ -46,6 +46,9 @@ pub struct Options {
     /// It also ends when `period` iterations improve the loss by less than the share `delta`.
     pub period: usize,
     pub delta: f64,
+    /// A sooner `period` and `delta`. They do not apply if an attribute has large values, as the loss
+    /// then crosses plateaus on its way down.
+    pub quick_stop: Option<(usize, f64)>,
     pub max_linesearch: usize,
     pub seed: u64,
 }
@@ -95,9 +98,10 @@ impl Trainer {
         (gold, labels): (Labels, usize),
         mut templates: Option<Templates>,
         base: Option<&Tagger>,
-        options: Options,
+        mut options: Options,
         job: &Job,
     ) -> Result<(Self, Examples)> {
+        const LARGE_VALUE: f32 = 2.5;
         job.begin("reading", "sentences", Some(gold.offsets.len().saturating_sub(1) as u64));
         let mut held = Vec::new();
         if let Some(templates) = &mut templates {
@@ -133,7 +137,10 @@ impl Trainer {
         ensure!(!gold.tokens.is_empty(), "there are no tokens to train on");
         check_labels(labels)?;
 
-        let (start, scales) = tally.select(extractor, base, &options, job)?;
+        let (start, scales, magnitude) = tally.select(extractor, base, &options, job)?;
+        if let Some(quick) = options.quick_stop.filter(|_| magnitude < LARGE_VALUE) {
+            (options.period, options.delta) = quick;
+        }
         let features = job.map(units, |(observations, attributes)| {
             let mut features = Features::new(&observations, &attributes, &start.layout)?;
             features.shrink_to_fit();

@@ -33,6 +33,8 @@ struct Chosen {
     seen: Ragged<(u32, f32)>,
     /// For one with a dense row, the scale of the other outcomes.
     dense: Vec<Option<f32>>,
+    /// The largest typical value of an attribute.
+    magnitude: f32,
 }
 
 impl Chosen {
@@ -40,6 +42,7 @@ impl Chosen {
         let (mut all, has_all) = (Sums::default(), options.all_possible_states);
         row.iter().for_each(|entry| all.add(entry.1));
         let magnitude = (all.square / all.size).max(1.0);
+        self.magnitude = self.magnitude.max(magnitude);
         let scale = |own: f32| scale(own, all.square / labels as f32, magnitude, options);
         let is_dense = is_state(row, labels) && (has_all == Some(true) || pays_dense(row, labels));
         self.dense.push(is_dense.then(|| if has_all == Some(false) { 0.0 } else { scale(0.0) }));
@@ -150,14 +153,15 @@ impl Tally {
         })
     }
 
-    /// The model to start from, and the scale of each of its slots.
+    /// The model to start from, the scale of each of its slots, and the largest typical value of an
+    /// attribute.
     pub fn select(
         mut self,
         extractor: Extractor,
         base: Option<&Tagger>,
         options: &Options,
         job: &Job,
-    ) -> Result<(Tagger, Aligned<f32>)> {
+    ) -> Result<(Tagger, Aligned<f32>, f32)> {
         let (labels, inherited) = (self.labels, self.inherit(base, options.min_freq));
         let chosen = self.choose(options, job)?;
         let rows = chosen.iter().flat_map(Chosen::rows);
@@ -197,7 +201,8 @@ impl Tally {
             slot.into_iter().for_each(|slot| weights[slot] = weight);
         }
         let (attributes, weights) = (self.attributes, weights.into());
-        Ok((Tagger { extractor, attributes, layout, weights, index: None }, scales))
+        let magnitude = chosen.iter().map(|own| own.magnitude).fold(0.0, f32::max);
+        Ok((Tagger { extractor, attributes, layout, weights, index: None }, scales, magnitude))
     }
 
     /// Adds the features of `base`. Returns the attribute, if any, outcome and weight of each.
