@@ -400,9 +400,10 @@ def test_gazetteer_phrases_match_however_the_text_is_split(tmp_path):
     assert marks(["Hà Nội"]) == "S"
     assert marks(["Washington,", "D.C."]) == marks(["Washington", ",", "D.C."]) == "BE"
     assert marks([token.text for token in model.tag_text("To Mt. Zion's")]) == "BE"
-    path.write_text("Paris\nOslo\tLOC\n")
-    with pytest.raises(ValueError, match=r"line 2: .* has a tab"):
-        model.fit(X, Y)
+    for content, message in [("Paris\nOslo\tLOC\n", "line 2: .* has a tab"), ("\n", "is empty")]:
+        path.write_text(content)
+        with pytest.raises(ValueError, match=message):
+            model.fit(X, Y)
 
 
 @pytest.mark.parametrize("change", [{"templates": "pos"}, {"gazetteers": {"g": ["Oslo"]}}])

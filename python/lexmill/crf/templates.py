@@ -60,6 +60,8 @@ def _phrases(entries: Path | Collection[str | Sequence[str]]) -> list[str]:
 
 def _read_phrases(path: Path) -> list[str]:
     lines = [line.strip() for line in read_text(path).splitlines()]
+    if not any(lines):
+        raise ValueError(f"{path}: the gazetteer file is empty")
     for number, line in enumerate(lines, 1):
         if "\t" in line:
             raise ValueError(
