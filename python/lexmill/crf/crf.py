@@ -229,7 +229,7 @@ class CRF(Tagger):
 
     def _restore(self, stored: Stored) -> None:
         super()._restore(stored)
-        self._trained_templates = self.templates
+        self._trained_templates = copy.copy(self.templates)
         self.losses_ = list(map(float, stored.settings["losses"]))
         self.dev_scores_ = list(map(float, stored.settings["dev_scores"]))
 
