@@ -62,6 +62,8 @@ _OTHER_SPELLINGS = [
 
 def _respelt(names: list[str]) -> list[str]:
     """The names in the form `B-PER`, if most have one other spelling of it."""
+    if any(name.startswith(("B-", "I-", "B_", "I_")) for name in names):
+        return names
     marked = [name for name in names if name not in ("O", "o")]
     for spelling in _OTHER_SPELLINGS:
         found = [own for name in marked if (own := re.fullmatch(spelling, name))]
@@ -77,9 +79,7 @@ class SpanLabels:
 
     def __init__(self, labels: Sequence[Label], true: Collection[Label] = ()) -> None:
         """If the `true` labels among them mark spans, the others cannot change that."""
-        names = list(map(str, labels))
-        if not any(name.startswith(("B-", "I-", "B_", "I_")) for name in names):
-            names = _respelt(names)
+        names = _respelt(list(map(str, labels)))
         takes_underscores = any(name.startswith(("B_", "I_")) for name in names)
         parts = [
             name.partition("_" if takes_underscores and name[1:2] == "_" else "-") for name in names

@@ -54,7 +54,7 @@ def _phrases(entries: Path | Collection[str | Sequence[str]]) -> list[str]:
     phrases = [entry if isinstance(entry, str) else " ".join(entry) for entry in entries]
     marked = (phrase for phrase in phrases if not phrase.replace(" ", "").isalnum())
     # "St." and "'s" are split by their case, which a list may have lost.
-    cased = (own for phrase in marked for own in (phrase, string.capwords(phrase)))
+    cased = dict.fromkeys(own for phrase in marked for own in (phrase, string.capwords(phrase)))
     return [*phrases, *(" ".join(split_phrase(phrase)) for phrase in cased)]
 
 

@@ -13,8 +13,9 @@ from .._types import Integers
 _TOKEN = r"""(
     (?:https?://|www\.)[^\s<>"]*[^\s<>".,;:!?')\]]
   | [\w.+-]{1,64}@\w[\w-]*(?:\.[\w-]+)+
-  | (?:[^\W\d]\.){2,} | (?:Mrs?|Ms|Dr|Prof|Sra?|St|Jr|Inc|Ltd|Corp|Co|vs|[A-HJ-Z])\.(?=\s)
-  | (?:Mt|Gen|Sen|Gov|Rep|Rev|Col|Lt|Sgt|Capt)\.(?=\s)
+  | (?:[^\W\d]\.){2,}
+  | (?: Mrs?|Ms|Dr|Prof|Sra?|St|Jr|Inc|Ltd|Corp|Co|vs|[A-HJ-Z]
+      | Mt|Gen|Sen|Gov|Rep|Rev|Col|Lt|Sgt|Capt )\.(?=\s)
   | (?:Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.(?=\s\d)
   | \d+(?:[.,:/]\d+)+
   | WORD{1,20}?(?=n['’]t\b) | n['’]t\b | (?<=\w)['’](?:s|re|ve|ll|d|m)\b
