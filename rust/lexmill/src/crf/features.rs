@@ -102,15 +102,18 @@ impl Features {
         self.edges.values.shrink_to_fit();
     }
 
-    /// Makes a sentence of every `part_len(len)` tokens in each sentence of `len` tokens.
-    pub fn divide(&mut self, labels: usize, part_len: impl Fn(usize) -> usize) {
-        let (mut offsets, mut firsts) = (Vec::new(), Vec::new());
+    /// Makes a sentence of every `part_len(len)` tokens in each sentence of `len` tokens. Returns
+    /// where each one's parts start within it.
+    pub fn divide(&mut self, labels: usize, part_len: impl Fn(usize) -> usize) -> Ragged<usize> {
+        let (mut starts, mut offsets, mut firsts) = (Ragged::default(), Vec::new(), Vec::new());
         for &[start, end] in self.offsets.array_windows() {
+            let own = (0..(end - start).max(1)).step_by(part_len(end - start));
             firsts.push((offsets.len(), part_len(end - start)));
-            offsets.extend((start..end.max(start + 1)).step_by(part_len(end - start)));
+            offsets.extend(own.clone().map(|within| start + within));
+            starts.push_row(own);
         }
         if offsets.len() == firsts.len() {
-            return;
+            return starts;
         }
         for (entries, rows_per_step) in [(&mut self.states, 1), (&mut self.edges, labels)] {
             let moved = entries.rows().zip(&firsts).flat_map(|(own, &(first, len))| {
@@ -125,6 +128,7 @@ impl Features {
         }
         offsets.extend(self.offsets.last());
         self.offsets = offsets;
+        starts
     }
 
     pub fn sentences(&self) -> usize {

@@ -7,7 +7,7 @@ use rand::{Rng, RngExt};
 use super::{Buffers, Lattice};
 use crate::runtime::simd::{load, maximum, offset_max, store, vectors};
 
-/// The first place where `a + b` is largest.
+/// The first place where `a + b` is largest. With no finite sum, it may be any number.
 #[inline(always)]
 fn best_of_sum<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> usize {
     let b = &b[..a.len()];
@@ -22,7 +22,7 @@ fn best_of_sum<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> usize {
         best = best.min(is_largest.select(places, none));
         places += S::f32s::LEN as u32;
     }
-    (best.reduce_min() as usize).min(a.len() - 1)
+    best.reduce_min() as usize
 }
 
 /// A path that follows its parent after `step`, has `label` there, and is the best before it.

@@ -100,16 +100,15 @@ impl Examples {
         const PART: usize = 64;
         let part_len = |len: usize| if len <= LONGEST_WHOLE { LONGEST_WHOLE } else { PART };
         let mut wholes = std::mem::take(&mut self.list).into_iter();
-        for (unit, features) in self.units.iter_mut().enumerate() {
-            let first = self.list.len();
-            for whole in wholes.by_ref().take(features.sentences()) {
-                let len = features.tokens(whole.sentence).len();
-                for start in (whole.start..whole.start + len.max(1)).step_by(part_len(len)) {
-                    let sentence = self.list.len() - first;
-                    self.list.push(Example { unit, sentence, start, weight: whole.weight });
-                }
+        for features in &mut self.units {
+            let starts = features.divide(self.labels, part_len);
+            for (parts, whole) in starts.ranges().zip(&mut wholes) {
+                self.list.extend(parts.map(|sentence| Example {
+                    sentence,
+                    start: whole.start + starts.values[sentence],
+                    ..whole
+                }));
             }
-            features.divide(self.labels, part_len);
         }
     }
 
