@@ -4,6 +4,8 @@
 //! A cut lies between a letter or digit and one of a few following characters. For a pipeline
 //! about which nothing is known, there are none.
 
+use std::ops::Range;
+
 use super::formats::Spec;
 use super::model::Joins;
 use super::model::alphabet::Spelling;
@@ -17,6 +19,15 @@ use crate::Result;
 
 /// Each ends a word or number in every known pattern, and stays of its kind under normalizers.
 const FOLLOWERS: [char; 7] = [' ', '\n', ',', '.', '。', '、', '，'];
+/// Whether some follower starts with this byte.
+const FIRST_BYTES: [bool; 256] = {
+    let (mut table, mut index) = ([false; _], 0);
+    while index < FOLLOWERS.len() {
+        table[FOLLOWERS[index].encode_utf8(&mut [0; 4]).as_bytes()[0] as usize] = true;
+        index += 1;
+    }
+    table
+};
 
 #[derive(Default)]
 pub struct Cuts {
@@ -86,26 +97,30 @@ impl Cuts {
             }
             None => joins.test()(text.as_bytes(), at),
         };
-        (before.is_ascii_alphanumeric() || is_letter())
+        text[at..].starts_with(&self.followers[..])
+            && (before.is_ascii_alphanumeric() || is_letter())
             && self.barred.binary_search(&before.to_ascii_lowercase()).is_err()
             && !self.joins.as_ref().is_some_and(can_join)
     }
 
-    fn candidates<'a>(&'a self, text: &'a str) -> impl DoubleEndedIterator<Item = usize> {
-        let searched = if self.followers.is_empty() { "" } else { text };
-        searched.match_indices(&self.followers[..]).map(|(at, _)| at)
+    /// The cuts that lie in `range`.
+    fn within(&self, text: &str, range: Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
+        let range = if self.followers.is_empty() { 0..0 } else { range };
+        let may_be_cut = move |&at: &usize| {
+            let [before, first] = [at - 1, at].map(|at| text.as_bytes()[at]);
+            FIRST_BYTES[usize::from(first)] & (before >= b'0')
+        };
+        (range.start.max(1)..range.end).filter(may_be_cut).filter(|&at| self.is_cut(text, at))
     }
 
     /// The first cut at or after byte `from`.
     pub fn first_from(&self, text: &str, from: usize) -> Option<usize> {
-        let from = (from..text.len()).find(|&at| text.is_char_boundary(at))?;
-        self.candidates(&text[from..]).map(|at| from + at).find(|&at| self.is_cut(text, at))
+        self.within(text, from..text.len()).next()
     }
 
     /// The last cut before byte `until`.
     pub fn last_before(&self, text: &str, until: usize) -> Option<usize> {
-        let until = (0..=until).rfind(|&at| text.is_char_boundary(at))?;
-        self.candidates(&text[..until]).rfind(|&at| self.is_cut(text, at))
+        self.within(text, 0..until.min(text.len())).next_back()
     }
 }
 
