@@ -23,6 +23,18 @@ def _numpy(tensor: Any) -> Array:
     return array
 
 
+class _Undifferentiable(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    """A gradient that depends on `causes`. `once_differentiable` would take it for a constant."""
+
+    @staticmethod
+    def forward(_ctx: Any, gradient: Any, *_causes: Any) -> Any:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(_ctx: Any, _upstream: Any) -> Any:
+        raise RuntimeError("lexmill.torch.CRF has no second derivative")
+
+
 class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     """The gradients come out of the same forward-backward pass as the value."""
 
@@ -32,25 +44,23 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc, unused-igno
         options = {**options, "start": start, "end": end}
         scores, job = chain._prepare(emissions, transitions, None, **options)
         losses, ctx.gradients = _native.Chains.expectations(scores, tags, job)
-        ctx.like = [(tensor.shape, tensor.device, tensor.dtype) for tensor in inputs]
+        ctx.inputs = inputs
         dtype = torch.promote_types(inputs[0].dtype, torch.float32)
         return torch.from_numpy(-losses).to(inputs[0].device, dtype)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator, unused-ignore]
     def backward(ctx: Any, upstream: Any) -> Any:
         weights = -_numpy(upstream)
         states, pairs, ends = (own.reshape(len(weights), -1) for own in ctx.gradients)
         sums = [np.einsum("b,bi->i", weights, own) for own in (pairs, ends)]
-        gradients = [states * weights[:, None], sums[0], *sums[1].reshape(2, -1)]
-        return (
-            None,
-            None,
-            *(
-                torch.from_numpy(gradient.reshape(shape)).to(device, dtype)
-                for gradient, (shape, device, dtype) in zip(gradients, ctx.like, strict=True)
-            ),
-        )
+        arrays = [states * weights[:, None], sums[0], *sums[1].reshape(2, -1)]
+        gradients = [
+            torch.from_numpy(array.reshape(like.shape)).to(like)
+            for array, like in zip(arrays, ctx.inputs, strict=True)
+        ]
+        if torch.is_grad_enabled():
+            gradients = [_Undifferentiable.apply(own, upstream, *ctx.inputs) for own in gradients]
+        return None, None, *gradients
 
 
 class CRF(torch.nn.Module):  # type: ignore[misc, unused-ignore]

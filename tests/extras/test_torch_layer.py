@@ -67,3 +67,13 @@ def test_the_example_learns_over_an_encoder(tok, tmp_path):
     lexmill.write_conll(tmp_path / "train.conll", *samples.tagged(600))
     shown = manual.run_example("encoder_crf.py", tmp_path, "encoder", "train.conll")
     assert float(shown.split()[-1]) > 0.7
+
+
+def test_a_second_derivative_is_refused():
+    (emissions, labels, mask), layer = inputs(3), CRF(3, batch_first=True)
+    (plain,) = torch.autograd.grad(layer(emissions.tanh(), labels, mask), emissions)
+    value = layer(emissions.tanh(), labels, mask)
+    (gradient,) = torch.autograd.grad(value, emissions, create_graph=True)
+    torch.testing.assert_close(gradient, plain)
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        gradient.square().sum().backward()
