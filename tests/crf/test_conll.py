@@ -35,6 +35,8 @@ UNIVERSAL = """# sent_id = 1
         CLEAN.replace("\n\n", "\n\t \xa0\n\n\n").encode(),
         f"-DOCSTART- -X- O\n\n# id = 1\n{CLEAN}-DOCSTART-\n".encode(),
         f"word pos tag\n{CLEAN}".encode(),
+        ("word pos tag\n" + CLEAN.replace("\n\n", "\n\nword pos tag\n", 1)).encode(),
+        CLEAN.replace(" ", "\t").replace("#tag\tNN\tO", "#tag NN O").encode(),
         f"sentence_id token tag\n{CLEAN}".encode(),
         f"# id 5239d808\tdomain=en\n{CLEAN}".encode(),
         CLEAN.replace("\n\n", "\n\n# doc sent_id=1\n", 1).encode(),
@@ -68,6 +70,7 @@ def test_a_file_with_every_cell_in_quotes(tmp_path, style):
         (f"# second document\n{CLEAN}".encode(), "line 1.*comment"),
         (b"John\tB-PER\nNew York\t\nran\tO\n", "line 2.*lack a cell"),
         (b"a\tDT\tO\nb\tNN\tO\nNew York\tB-LOC\n", "line 3.*lack a cell"),
+        (b"a O\n\n#begin document\nb O\n", "line 3.*comment"),
         (b"# TODO\na O\nb O\n", "line 1.*comment"),
         (b"John\tNNP\tO\nNew York\t\tO\nran\tVBD\tO\n", "line 2"),
         (CLEAN.encode("latin-1"), "line 2.*encoding="),
@@ -110,6 +113,11 @@ def test_writing(tmp_path, name):
     with pytest.raises(ValueError, match="sentence 0"):
         write_conll(tmp_path / name, [["a\tb"]], [["A"]])
     assert read_conll(tmp_path / name) == data
+
+
+def test_tokens_with_spaces_are_not_written_to_be_read_as_columns(tmp_path):
+    with pytest.raises(ValueError, match="token with a space"):
+        write_conll(tmp_path / "out.conll", [["New York", "Hà Nội"]])
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,11 @@ def format_conll(
         flat = list(itertools.chain.from_iterable(cells))
         if any(mark in "".join(flat) for mark in "\t\r\n") or not all(map(str.strip, flat)):
             raise ValueError(f"sentence {number} has a blank cell, or one with a tab or line end")
+        if len(cells) == 1 and " " in "".join(flat):
+            raise ValueError(
+                f"sentence {number} has a token with a space, which alone on its line would be "
+                "read as columns; give labels, or write to a .conllu path"
+            )
         blocks.append("\n".join(map("\t".join, zip(*cells, strict=True))) + "\n\n")
     return "".join(blocks)
 

@@ -10,8 +10,18 @@ use crate::runtime::{Ragged, Result, ensure, input, invalid};
 
 const UNIVERSAL_COLUMNS: usize = 10;
 /// What a header row calls its first column and its last.
-const FIRST_HEADINGS: [&str; 9] =
-    ["word", "words", "token", "tokens", "form", "text", "id", "sent_id", "sentence_id"];
+const FIRST_HEADINGS: [&str; 10] = [
+    "word",
+    "words",
+    "token",
+    "tokens",
+    "form",
+    "text",
+    "id",
+    "sent_id",
+    "sentence_id",
+    "sentence",
+];
 const LABEL_HEADINGS: [&str; 12] = [
     "tag", "tags", "label", "labels", "pos", "upos", "ner", "ner_tag", "ner_tags", "chunk",
     "entity", "misc",
@@ -62,7 +72,7 @@ fn is_remark(line: &str) -> Result<bool> {
     let is_prose = last_cell(line).contains(char::is_alphanumeric) && !is_span_label;
     ensure!(
         is_setting || !is_prose,
-        "{:?} may be a comment or the token \"#\"; delete it, or put a tab after the token",
+        "{:?} may be a comment or a token; delete it, or put a tab after the token",
         shortened(line)
     );
     Ok(is_setting)
@@ -158,18 +168,27 @@ impl<'a> Conll<'a> {
         let is_table = has_tabs && 2 * tabbed.count() > widths[&columns];
 
         let mut conll = Self { cells: Vec::new(), columns, offsets: vec![0], is_universal };
+        let header = rows.rows().find(|row| !row.is_empty()).filter(|row| is_header(row));
+        // A hashtag's row with spaces, among rows with tabs, has the form of a comment.
+        let is_spaced_row = |line: &str| {
+            !is_universal
+                && line.split_ascii_whitespace().count() == columns
+                && !is_comment(line, false)
+                && labels.contains(last_cell(line))
+        };
         for ((number, line), row) in (1..).zip(&lines).zip(rows.rows()) {
-            let is_first = conll.cells.is_empty();
-            if row.is_empty() {
-                if !line.trim_ascii_start().starts_with('#') {
-                    conll.end_sentence();
-                }
-            } else if is_universal && row[0].starts_with('#') || is_first && is_header(row) {
+            let has_hash = line.trim_ascii_start().starts_with('#');
+            if row.is_empty() && !has_hash {
+                conll.end_sentence();
+            } else if row.is_empty() && !is_spaced_row(line)
+                || is_universal && has_hash
+                || Some(row) == header
+            {
                 continue;
             } else {
                 let mut read = || {
                     if conll.is_between_sentences()
-                        && line.starts_with("# ")
+                        && (line.starts_with("# ") || has_hash && columns > 1 && !is_tabbed(line))
                         && !labels.contains(last_cell(line))
                         && is_remark(line)?
                     {
