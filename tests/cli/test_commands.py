@@ -187,3 +187,7 @@ def test_crf_tag_tells_short_sentences_from_columns(run):
         run("crf tag tagger --entities", stdin=text * 2)
     assert "hold sentences" in run("crf tag tagger", stdin="1\tZork flew home.\n" * 2, status=2)
     assert "looks like columns" in run("crf tag tagger test.conll --entities", status=2)
+    assert "--input" in run("crf tag tagger", stdin="fly to Oslo\nsail to Quux\n", status=2)
+    assert len(run("crf tag tagger", stdin="Zork NNP O\nflew VBD O\n").split()) == 2 * 4
+    numbered = "".join(f"{at}\tZork\n" for at in range(40))
+    assert "holds an id" in run("crf tag tagger", stdin=numbered, status=1)

@@ -1,6 +1,7 @@
 import itertools
 import pickle
 import random
+import textwrap
 
 import numpy as np
 import pytest
@@ -292,3 +293,27 @@ def test_raw_text_in_other_scripts(tagger):
         ["好", "。"],
         ['"', "见", "www.a.b/？c", "了"],
     ]
+
+
+def test_a_line_end_ends_a_sentence_unless_the_text_is_wrapped(tagger):
+    lines = ["we met Ada Byron", "Bo Lee flew all the way from home to Oslo", "Quux Bay won"]
+    assert tagger._split("\r\n".join(lines))[0] == list(map(str.split, lines))
+    for width in (20, 40, 72):
+        assert len(tagger._split(textwrap.fill(" ".join(lines * 5), width))[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted"),
+    [
+        ("[CLS] B-X I-X X O O [SEP]", "[CLS] O O X O O [SEP]"),
+        ("B I E O O", "B E O O O"),
+        ("B I L U O", "B L O O O"),
+    ],
+)
+def test_no_span_found_scores_nothing(true, predicted):
+    assert evaluate_tags([true.split()], [predicted.split()]).f1 == 0
+
+
+def test_strict_scores_are_never_lenient():
+    with pytest.raises(ValueError, match="IOE"):
+        evaluate_tags([["I-X", "E-X"]], [["I-X", "I-X"]], strict=True)

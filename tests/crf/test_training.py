@@ -425,12 +425,13 @@ def test_a_warm_start_keeps_the_scheme_or_its_absence():
     assert warm(Y, ["O", "I-LOC", "O"]) is None
 
 
-@pytest.mark.parametrize("spelling", ["{1}-{0}", "{1}_{0}", "{0}.{1}", "{0}:{1}", "lower"])
-def test_other_spellings_of_span_labels(spelling):
+@pytest.mark.parametrize(
+    "spelling", ["{1}-{0}", "{1}_{0}", "{0}.{1}", "{0}:{1}", "{0}-{1}", "{0}_{1}"]
+)
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_other_spellings_of_span_labels(spelling, case):
     def respell(label):
-        if spelling == "lower":
-            return label.lower()
-        return label if label == "O" else spelling.format(*label.split("-"))
+        return case(label if label == "O" else spelling.format(*label.split("-")))
 
     true, noise = ([list(map(respell, own)) for own in y] for y in (Y, noisy(Y)))
     assert evaluate_tags(true, noise).f1 == evaluate_tags(Y, noisy(Y)).f1
@@ -453,9 +454,27 @@ def test_default_training_learns_a_numeric_feature_that_has_an_outlier():
 
 
 @pytest.mark.parametrize("kind", [CRF, HMM])
-@pytest.mark.parametrize("first", [str, lambda at: str(at + 1), lambda at: "document"])
+@pytest.mark.parametrize("first", ["{1}", "{2}", "{0}-{1}", "{1}.0", "t{2:04}", "document"])
 def test_an_id_is_not_taken_for_the_word(kind, first):
-    tokens = [[(first(at), word) for at, word in enumerate(own)] for own in X]
+    count = iter(range(1, 10**6))
+    tokens = [
+        [(first.format(row, at, next(count)), word) for at, word in enumerate(own)]
+        for row, own in enumerate(X)
+    ]
     with pytest.raises(ValueError, match="holds an id"):
         kind().fit(tokens, Y)
     assert CRF(templates=["word[0,1]", "shape[0,1]"]).fit(tokens, Y).score(tokens, Y) > 0.95
+
+
+def test_words_that_are_numbers_are_no_ids():
+    numbers = {word: str(len(word) * 31 + ord(word[0])) for own in X for word in own}
+    tokens = [[(numbers[word], "x") for word in own] for own in X]
+    assert CRF().fit(tokens, Y).score(tokens, Y) > 0.8
+
+
+def test_a_loaded_tagger_notices_appended_templates(tmp_path):
+    CRF(templates=["ner"], warm_start=True).fit(X, Y).save(tmp_path / "model")
+    model = CRF.load(tmp_path / "model")
+    model.templates.append("shape[2]")
+    with pytest.raises(ValueError, match="keeps the tagger's templates"):
+        model.fit(X, Y)

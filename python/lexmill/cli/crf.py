@@ -14,6 +14,7 @@ from .._sources import content_suffix, read_text
 from .._text import printable, table
 from ..crf.conll import Column, Layout, format_conll, parse_conll
 from ..crf.crf import CRF
+from ..crf.data import check_words_come_first
 from ..crf.hmm import HMM
 from ..crf.scores import evaluate_tags
 from ..crf.tagger import Tagger
@@ -48,6 +49,12 @@ def _load_for_words(path: str, threads: int | None = None) -> Tagger:
     if tagger.columns_ is None:
         raise ValueError(f"{path} takes feature dicts, which only its own Python code can make")
     return tagger
+
+
+def _check_columns(tagger: Tagger, sentences: list[Any]) -> None:
+    # A tagger on several columns may have templates that expect an id.
+    if tagger.columns_ == 1:
+        check_words_come_first(sentences)
 
 
 def _read(
@@ -167,7 +174,7 @@ def tag(
     options.check_output(output, model, file if text is None else None)
     tagger = _load_for_words(model, threads)
     content = read_text(file, encoding) if text is None else text
-    is_raw = form == "text" if form else text is not None or not _looks_like_columns(file, content)
+    is_raw = form == "text" if form else text is not None or not _has_columns(file, content, tagger)
     if entities and not is_raw:
         raise click.UsageError(
             "--entities takes raw text, but this looks like columns; see --input"
@@ -182,6 +189,7 @@ def tag(
             usual = tagger._file_layout
             is_first = usual is None or usual.columns == list(range(len(usual.columns)))
             sentences = parse_conll(content, file, columns, None, None if is_first else usual)[0]
+            _check_columns(tagger, sentences)
         labels = _label_columns(tagger, sentences, nbest, confidence)
         result = format_conll(sentences, labels, "upos" if is_universal else None)
     if output:
@@ -197,23 +205,27 @@ def tag(
 _SENTENCE = re.compile(r"""(?: \S*\w\w[.!?]|\w\w[。！？])["”」]?\s*$|\S(?: \S+){4}""")
 
 
-def _looks_like_columns(path: str, content: str) -> bool:
+def _has_columns(path: str, content: str, tagger: Tagger) -> bool:
     """Prose has neither tabs throughout, nor nearly the same few words on every line."""
     if content_suffix(path) in (".conll", ".conllu", ".iob", ".bio"):
         return True
-    lines = content[:100_000].splitlines()
-    lines = [line.strip() for line in lines if line.strip() and line[0] != "#"]
+    every = content[:100_000].strip().splitlines()
+    lines = [line.strip() for line in every if line.strip() and line[0] != "#"]
     widths = collections.Counter(len(line.split()) if "\t" not in line else 0 for line in lines)
     width, count = (widths.most_common(1) or [(5, 0)])[0]
     if width >= 5 or count < max(0.9 * len(lines), 2):
         return False
-    if 2 * sum(map(bool, map(_SENTENCE.search, lines))) <= len(lines):
+    if 2 * sum(map(bool, map(_SENTENCE.search, lines))) > len(lines):
+        if width == 0:
+            raise click.UsageError(
+                "the cells hold sentences, not tokens; pass that column alone, or see --input"
+            )
+        return False
+    labels = set(map(str, tagger.classes_))
+    are_labelled = 2 * sum(line.split()[-1] in labels for line in lines) > len(lines)
+    if width <= (tagger.columns_ or 1) or are_labelled or not all(map(str.strip, every)):
         return True
-    if width == 0:
-        raise click.UsageError(
-            "the cells hold sentences, not tokens; pass that column alone, or see --input"
-        )
-    return False
+    raise click.UsageError("these lines may be columns or short texts; say which with --input")
 
 
 def _list_entities(tagger: Tagger, text: str) -> str:
@@ -269,6 +281,7 @@ def evaluate(
     options.check_output(plot, model, file, training)
     tagger = _load_for_words(model, threads)
     sentences, labels, _ = _read(file, tagger._file_layout, **reading)
+    _check_columns(tagger, sentences)
     words: dict[str, Any] = {}
     if training:
         words = {

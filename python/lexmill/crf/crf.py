@@ -11,7 +11,7 @@ from .. import _figures, _native
 from .._model_file import Entries, Stored, to_json
 from .._types import Array, Floats, Path
 from . import templates
-from .data import PartialLabels, Sentences, TrainingData
+from .data import PartialLabels, Sentences, TrainingData, check_words_come_first
 from .schemes import Label
 from .scores import flat_labels, score_ids
 from .tagger import Tagger
@@ -185,7 +185,7 @@ class CRF(Tagger):
         if not columns:
             raise TypeError("templates need words or tuples as tokens; for feature dicts, set none")
         if chosen in _PRESETS:
-            data.check_words_come_first()
+            check_words_come_first(data.sentences)
         chosen = templates.default_preset(data) if chosen is None else chosen
         lines = self._spell_out(chosen, columns)
         return templates.build(lines, self.gazetteers or {}, self.vectors, self.rare_count)

@@ -1,5 +1,7 @@
 """What a tagger takes."""
 
+import itertools
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -41,19 +43,23 @@ class TrainingData:
         self.columns = 1 if isinstance(token, str) else len(token) * isinstance(token, tuple)
         self.first_token = token
 
-    def check_words_come_first(self) -> None:
-        """Refuses a first column that numbers the tokens, or names their sentence or document."""
-        if self.columns < 2:
-            return
-        tokens = ([token for token in own if type(token) is tuple] for own in self.sentences[:20])
-        firsts = [[token[:1] for token in own] for own in tokens if len(own) > 2]
-        if sum(map(len, firsts)) >= 30 and all(map(_is_numbering, firsts)):
-            raise ValueError(
-                f"the first column of {self.first_token!r:.80} holds an id, not the word; "
-                "choose the columns with read_conll(path, columns=[1]) (--columns)"
-            )
+
+def check_words_come_first(sentences: Sequence[Sequence[Any]]) -> None:
+    """Refuses a first column that numbers the tokens, or names their sentence or document."""
+    rows = [
+        [token for token in own if type(token) is tuple and token[1:]] for own in sentences[:20]
+    ]
+    are_ids = [_may_follow(a[0], b[0]) for own in rows for a, b in itertools.pairwise(own)]
+    # Not all, for the sake of rows such as CoNLL-U's "3-4".
+    if len(are_ids) >= 25 and sum(are_ids) >= 0.9 * len(are_ids):
+        raise ValueError(
+            f"the first column of {next(filter(None, rows))[0]!r:.80} holds an id, not the word; "
+            "choose the columns with read_conll(path, columns=[1]) (--columns)"
+        )
 
 
-def _is_numbering(cells: list[tuple[Any, ...]]) -> bool:
-    counts = [(str(number),) for number in range(len(cells) + 1)]
-    return cells in (counts[1:], counts[:-1], cells[:1] * len(cells))
+def _may_follow(first: object, second: object) -> bool:
+    """Whether two cells are the same but for a number that rises by one, if any differs."""
+    parts = (re.split(r"([0-9]{1,18})", str(cell)) for cell in (first, second))
+    changes = [two for two in itertools.zip_longest(*parts, fillvalue="") if two[0] != two[1]]
+    return all(a.isdecimal() and b == str(int(a) + 1).zfill(len(a)) for a, b in changes)

@@ -4,7 +4,7 @@ from typing import Self
 
 from .. import _native
 from .._model_file import to_json
-from .data import PartialLabels, Sentences, TrainingData
+from .data import PartialLabels, Sentences, TrainingData, check_words_come_first
 from .tagger import Tagger
 
 
@@ -25,7 +25,7 @@ class HMM(Tagger):
         """Counts sentences of words, or of tuples that start with the word, and their labels."""
         self._check_values()
         data = TrainingData(X, y)
-        data.check_words_come_first()
+        check_words_come_first(data.sentences)
         self._constraints(data.classes, data.scheme)
         with self._job() as job:
             settings = to_json(self._saved_params())

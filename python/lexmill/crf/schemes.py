@@ -50,13 +50,14 @@ def _following(flags: Array, after_last: bool) -> Array:
 
 
 #: Bare letters could be any classes, so they count only in these sets.
-_BARE_SETS = [set(own) for own in ("BIO", "BI", "BO", "IO", "O", "BMES", "BIES", "BIOES")]
+_BARE_SETS = [set(own) for own in ("BIO", "BI", "BO", "IO", "O", "BMES", "BIES")]
+_BARE_SETS += [set(own) for own in ("BIOE", "BIOES", "BILO", "BILOU", "BMEO", "BMEOS")]
 
 
-#: As `PER-B`, and as `b-per`, `B.PER` or `B:PER`.
+#: As `PER-B` or `per_b`, and as `b-per`, `b_per`, `B.PER` or `B:PER`.
 _OTHER_SPELLINGS = [
-    "(?P<kind>.+)[-_](?P<role>[BIESMLU])",
-    "(?i)(?P<role>[BIESMLU])[-.:](?P<kind>.+)",
+    "(?i)(?P<kind>.+)[-_](?P<role>[BIESMLU])",
+    "(?i)(?P<role>[BIESMLU])[-_.:](?P<kind>.+)",
 ]
 
 
@@ -99,8 +100,10 @@ class SpanLabels:
         ]
         named = [role for role, kind in marked if kind]
         outnumber_strays = len(named) + ("O" in names) > len(self.strays)
+        begun, continued = ({kind for own, kind in marked if own == role} for role in "BI")
         self.are_spans: bool = (
             is_bare
+            or ("O" in names and any(begun & continued))
             or bool(named and not self.strays)
             or (outnumber_strays and not {"B", "I"}.isdisjoint(named))
             or bool(true and SpanLabels(list(true)).are_spans)
