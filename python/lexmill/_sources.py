@@ -91,6 +91,11 @@ def parts_by_file(
     all_are_records = field is not None and not names_records(files)
     for path in files:
         suffix = content_suffix(path)
+        if suffix in (".csv", ".tsv") and all_are_records:
+            raise ValueError(
+                f"{path}: field= is for JSONL and Parquet; read the table with pandas or csv, "
+                "and pass its column"
+            )
         if suffix == ".parquet":
             yield _parquet_parts(path, name, share)
         else:
@@ -178,6 +183,8 @@ def sentence_parts(data: Iterable[Any]) -> Iterable[Any]:
         if data.ndim != 2:
             raise ValueError(f"an array of items needs a row for each sequence, not {data.shape}")
         data = Ragged.from_matrix(data)
+    if isinstance(data, np.ndarray) and data.shape[1:] == (1,):
+        raise ValueError("each row of this array would be one word; for its texts, pass data[:, 0]")
     if not isinstance(data, Ragged):
         return data_parts(data)
     if data.ids.dtype == np.uint64 and data.ids.max(initial=0) >= 2**63:
@@ -226,6 +233,10 @@ def corpus_parts(
         return file_parts(corpus_files(source, files), field, encoding)
     if source is None:
         raise TypeError("give a path, an iterable of texts, or files=[...]")
+    if field is not None or encoding is not None:
+        raise TypeError(
+            "field= and encoding= are for files; pass the path, or else the texts alone"
+        )
     if _looks_like_paths(source):
         raise ValueError(
             "a list is taken as the text itself; to read these files, pass files=[...]"

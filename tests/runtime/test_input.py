@@ -124,7 +124,7 @@ def test_a_field_is_never_ignored(tmp_path):
     (tmp_path / "part-1").write_bytes(bz2.compress(b""))
     assert counts(tmp_path, field="text") == {"café": 2, "au": 1, "lait": 1, "noir": 1}
     (tmp_path / "plain.csv").write_text("text\nnoir\n")
-    with pytest.raises(ValueError, match=r"plain\.csv, line 1"):
+    with pytest.raises(ValueError, match=r"plain\.csv: field= is for JSONL"):
         counts(tmp_path, field="text")
     (tmp_path / "part-0").rename(tmp_path / "a.jsonl")
     assert counts(tmp_path, field="text")["noir"] == 2

@@ -41,9 +41,12 @@ _topn = click.option("-n", "--topn", default=10, help="How many to show.")
 def _save(model: Any, vectors: KeyedVectors, path: str) -> None:
     if (suffix := content_suffix(path)) in _EXCHANGE:
         vectors.save_word2vec_format(path, binary=_EXCHANGE[suffix])
+        form = "word2vec's format" + ", which leaves out the subwords" * bool(vectors._subwords)
     else:
         model.save(path)
-    click.echo(f"{path}: {len(vectors):,} keys, {vectors.vector_size} dimensions", err=True)
+        form = "lexmill's format"
+    size = f"{len(vectors):,} keys, {vectors.vector_size} dimensions"
+    click.echo(f"{path}: {size}, in {form}", err=True)
 
 
 def _keys(vectors: KeyedVectors, *words: str) -> list[Key]:

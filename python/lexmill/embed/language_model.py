@@ -50,25 +50,22 @@ class LanguageModel(IterativeModel):
     def log_probs(self, sentences: Iterable[Any]) -> Ragged:
         """For each sentence, the exact natural log-probability of each token and of its end."""
         with self._job() as job:
-            ids = self._ids(sentences, job)
-            window = len(self._places)
-            # `window` boundaries go before each sentence. The first also ends the one before.
-            text = np.insert(ids.ids, np.repeat(ids.offsets, window), BOUNDARY)
-            offsets = ids.offsets + np.arange(len(ids) + 1)
-            sentence_of = np.repeat(np.arange(len(ids)), ids.lengths + 1)
-            places = np.arange(offsets[-1]) + window + sentence_of * (window - 1)
-            values = np.empty(len(places))
-            for block in _blocks(len(places), _BLOCK_SCORES // len(self.wv)):
-                contexts = text[places[block, None] - 1 - np.arange(window)]
-                scores = self._scores(contexts)
-                chosen = scores[np.arange(len(scores)), text[places[block]]]
-                values[block] = chosen - _log_sum_exp(scores)
-                job.report("scoring", "tokens", block.start, len(places))
-        return Ragged(values, offsets)
+            return self._log_probs(self._ids(sentences, job), job)
 
     def perplexity(self, sentences: Iterable[Any]) -> float:
-        """exp of the mean negative log-probability of a token, sentence ends included."""
-        values = self.log_probs(sentences).ids
+        """exp of the mean negative log-probability of a token, sentence ends included.
+
+        Text that is mostly unknown is refused: "<unk>" is so probable that it would score well.
+        """
+        with self._job() as job:
+            ids, counts = self._ids(sentences, job), np.asarray(self.wv.counts)
+            unknown, usual = np.sum(ids.ids == UNKNOWN), counts[UNKNOWN] / max(counts.sum(), 1)
+            if unknown > (1 + usual) / 2 * len(ids.ids):
+                raise ValueError(
+                    f"{unknown:,} of the {len(ids.ids):,} tokens are unknown to the model, which "
+                    "makes the perplexity meaningless; for their scores, see log_probs"
+                )
+            values = self._log_probs(ids, job).ids
         if not len(values):
             raise ValueError("there are no sentences to score")
         return float(np.exp(-values.mean()))
@@ -102,9 +99,25 @@ class LanguageModel(IterativeModel):
         return [self.wv._keys[token] for token in history[start:]]
 
     def _ids(self, sentences: Iterable[Any], job: Job) -> Ragged:
-        words, members = read_distinct(sentences, self._splitting(), job)
+        words, members = read_distinct(sentences, self._splitting(), self.wv._keys, job)
         rows = self.wv._keys.find_all(words)
         return Ragged(np.where(rows < 0, UNKNOWN, rows)[members.ids], members.offsets)
+
+    def _log_probs(self, ids: Ragged, job: Job) -> Ragged:
+        window = len(self._places)
+        # `window` boundaries go before each sentence. The first also ends the one before.
+        text = np.insert(ids.ids, np.repeat(ids.offsets, window), BOUNDARY)
+        offsets = ids.offsets + np.arange(len(ids) + 1)
+        sentence_of = np.repeat(np.arange(len(ids)), ids.lengths + 1)
+        places = np.arange(offsets[-1]) + window + sentence_of * (window - 1)
+        values = np.empty(len(places))
+        for block in _blocks(len(places), _BLOCK_SCORES // len(self.wv)):
+            contexts = text[places[block, None] - 1 - np.arange(window)]
+            scores = self._scores(contexts)
+            chosen = scores[np.arange(len(scores)), text[places[block]]]
+            values[block] = chosen - _log_sum_exp(scores)
+            job.report("scoring", "tokens", block.start, len(places))
+        return Ragged(values, offsets)
 
     def _next_scores(self, history: list[int]) -> Array:
         window = len(self._places)

@@ -43,7 +43,7 @@ class SimilarityQueries(VectorTable):
         """The keys nearest by cosine to the `positive` terms minus the `negative` ones.
 
         Gives (key, cosine) pairs without the query's own keys, or all cosines if `topn` is None.
-        `restrict_vocab` searches only that many of the first keys.
+        `restrict_vocab` searches only that many of the first keys. A zero vector has no neighbours.
         """
         if isinstance(negative, int) and not self._keys.has_items:
             negative, topn = None, negative  # as in most_similar("word", 5)
@@ -55,6 +55,8 @@ class SimilarityQueries(VectorTable):
         terms, weights = [term for term, _ in weighted], [weight for _, weight in weighted]
         query = self.get_mean_vector(terms, weights, post_normalize=True, ignore_missing=False)
         scores = self.vectors[:restrict_vocab] @ query
+        if topn is not None and not query.any():
+            return []
         return self._ranking(scores, self._scales[:restrict_vocab], topn, terms)
 
     def most_similar_cosmul(
@@ -115,11 +117,14 @@ class SimilarityQueries(VectorTable):
         self, queries: Iterable[Key] | Array, topn: int = 10, **options: Any
     ) -> list[Ranking]:
         """`most_similar` for each of many keys or vectors, with the options of `neighbors`."""
-        rows, cosines = self.neighbors(queries, topn, **options)
+        terms = queries if getattr(queries, "ndim", 1) == 2 else listed(queries)
+        rows, cosines = self.neighbors(terms, topn, **options)
         key_at = self._keys.__getitem__
         return [
             list(zip(map(key_at, found), values, strict=True))
-            for found, values in zip(rows.tolist(), cosines.tolist(), strict=True)
+            if any(values) or self.get_mean_vector([term]).any()
+            else []
+            for term, found, values in zip(terms, rows.tolist(), cosines.tolist(), strict=True)
         ]
 
     def doesnt_match(self, words: Iterable[Key]) -> Key:

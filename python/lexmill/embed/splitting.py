@@ -46,8 +46,12 @@ class Splitting(NamedTuple):
 
 
 def read_distinct(
-    sentences: Iterable[Any], rules: Splitting, job: Job
+    sentences: Iterable[Any], rules: Splitting, known: _native.Keys, job: Job
 ) -> tuple[_native.Keys, Ragged]:
     """The distinct words of some sentences, and the sentences as indices into them."""
     corpus = _native.Corpus(_sources.sentence_parts(sentences), rules.engine(), LARGE, LARGE, job)
-    return corpus.counts()[0], Ragged(*corpus.ids(job))
+    words = corpus.counts()[0]
+    if len(words) and words.has_items != known.has_items:
+        kinds = ["integers" if own.has_items else "text" for own in (words, known)]
+        raise TypeError("the sentences hold {}, but the keys are {}".format(*kinds))
+    return words, Ragged(*corpus.ids(job))

@@ -180,7 +180,7 @@ class VectorTable:
         if split is not None:
             rules = rules._replace(split=split)
         with Job(threads, progress) as job:
-            words, members = read_distinct(sentences, rules, job)
+            words, members = read_distinct(sentences, rules, self._keys, job)
             vectors, found = self._lookup(words, job)
             members = members if found.all() else members.select(found[members.ids])
             vectors = unit(vectors) if pre_normalize else vectors

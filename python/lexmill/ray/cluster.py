@@ -108,6 +108,6 @@ def shards(
     data: Any = source
     if hasattr(data, "iter_batches"):
         return [shard(own) for own in data.split(count)]
-    _sources.corpus_parts(data)
+    _sources.corpus_parts(data, None, field, encoding)
     data = data if isinstance(data, Ragged) or hasattr(data, "shape") else list(data)
     return [shard(data[index::count]) for index in range(count)]

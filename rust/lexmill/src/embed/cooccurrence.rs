@@ -71,6 +71,7 @@ impl DenseRow {
 impl Cooccurrences {
     pub fn count(corpus: Corpus, options: WindowOptions, job: &Job) -> Result<Self> {
         ensure!((1..=10_000).contains(&options.window), "window must be between 1 and 10000");
+        corpus.check_neighbours()?;
         let (words, budget) = (corpus.vocabulary.len(), corpus.memory_budget);
         // A stretch and its index take 8 bytes a word.
         let stretch_len = (budget / 8).clamp(1 << 16, 1 << 30);

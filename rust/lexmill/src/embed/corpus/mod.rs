@@ -185,6 +185,27 @@ impl Corpus {
         })
     }
 
+    /// Refuses a corpus in which next to no word has another beside it, so that nothing is learnt.
+    pub(super) fn check_neighbours(&self) -> Result<()> {
+        /// Of this many words, at least one must have company.
+        const AMONG: usize = 100;
+        let most = (0..self.blocks.len()).map(|index| self.blocks.len_of(index)).sum::<usize>();
+        let (mut paired, mut alone) = (0, 0);
+        for index in 0..self.blocks.len() {
+            for sentence in self.blocks.get(index)?.split(|&id| id == END) {
+                *if sentence.len() > 1 { &mut paired } else { &mut alone } += sentence.len();
+            }
+            if AMONG * paired >= most {
+                break;
+            }
+        }
+        ensure!(
+            AMONG * paired >= paired + alone,
+            "almost no two words occur together. A sentence is a list of words, or a line with spaces between them; for commas, pass split=\"words\""
+        );
+        Ok(())
+    }
+
     /// Visits every id in order, with `None` at the end of each sentence.
     pub fn for_each_id(&self, job: &Job, mut visit: impl FnMut(Option<u32>)) -> Result<()> {
         (0..self.blocks.len()).try_for_each(|index| {

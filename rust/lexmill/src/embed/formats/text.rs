@@ -109,6 +109,11 @@ pub fn read(mut reader: impl BufRead, path: &Path, limit: usize, job: &Job) -> R
         "not a vector file: line {} is neither a header nor a key with numbers",
         lines.number.max(1)
     );
+    ensure!(
+        columns > 1 || stated.is_some(),
+        "line {} ends in a single number; put spaces, not commas, between a vector's numbers, or for one dimension give the file a header",
+        lines.number
+    );
     let named = numbered_columns(&first.0.values);
     let columns = named.unwrap_or(columns);
 

@@ -142,8 +142,11 @@ impl<'a> Walk<'a, '_> {
             else {
                 continue;
             };
-            for start in seen.clone().step_by(MAX_INPUTS) {
-                let len = (seen.end - start).min(MAX_INPUTS);
+            // Along a run of one word, all the steps fall on the same two rows, and would overshoot.
+            let targets = &text.words[centres.clone()];
+            let at_once = if *targets == [targets[0]; GROUP] { 2 } else { MAX_INPUTS };
+            for start in seen.clone().step_by(at_once) {
+                let len = (seen.end - start).min(at_once);
                 let mut inputs = [scratch.row(0); MAX_INPUTS];
                 for (input, at) in inputs.iter_mut().zip(start..start + len) {
                     *input = if self.subwords.is_some() {
@@ -166,7 +169,7 @@ impl<'a> Walk<'a, '_> {
                     simd,
                     &inputs[..len],
                     &predicts,
-                    &text.words[centres.clone()],
+                    targets,
                     text.words_from(first + GROUP, GROUP),
                 )?;
             }

@@ -93,6 +93,9 @@ impl Trainer {
             "the exact softmax takes up to {MAX_SOFTMAX_WORDS} words, and there are {words}; set max_vocab_size or use objective=\"nce\""
         );
         let is_causal = options.architecture == Architecture::Causal;
+        if !is_causal {
+            corpus.check_neighbours()?;
+        }
         let places = if is_causal { options.window.unwrap_or(1) as usize } else { 0 };
         let parts = subwords
             .iter()
@@ -188,7 +191,6 @@ impl Trainer {
                 input,
                 subwords: subwords.as_ref(),
                 scratch: scratch.share(),
-
                 predictor: &mut predictor,
             };
             match options.architecture {

@@ -1,0 +1,66 @@
+"""Input that would otherwise give useless vectors, or misleading scores, with no sign of it."""
+
+import random
+
+import numpy as np
+import pytest
+
+import samples
+from lexmill import LSA, PMI, FastText, GloVe, KeyedVectors, LanguageModel, Word2Vec
+
+TOPICS = samples.topics()
+
+
+@pytest.mark.parametrize("kind", [Word2Vec, FastText, GloVe, PMI])
+def test_a_flat_list_of_words(kind):
+    words = [word for sentence in TOPICS for word in sentence]
+    with pytest.raises(ValueError, match="almost no two words"):
+        kind(vector_size=8).fit([*words, " ".join(TOPICS[0])])
+    assert len(kind(vector_size=8).fit([*words, *map(" ".join, TOPICS[:200])]).wv) > 8
+
+
+@pytest.mark.parametrize("kind", [Word2Vec, LSA, LanguageModel])
+def test_chinese_with_no_spaces(kind):
+    rng = random.Random(0)
+    lines = ["".join(rng.choices("我们在北京学习中文和数", k=30)) + " ok" for _ in range(200)]
+    with pytest.raises(ValueError, match="Chinese"):
+        kind(vector_size=4).fit(lines)
+    assert "京" in kind(vector_size=4).fit(map(" ".join, lines)).wv
+
+
+def test_runs_of_one_word_do_not_derail_training():
+    rng = np.random.default_rng(0)
+    rows = [*rng.zipf(1.2, (3000, 25)).tolist(), *[[0] * 200] * 10]
+    model = Word2Vec(threads=1).fit(rows)
+    assert max(model.losses) < 4.2  # 6 ln 2, the loss of knowing nothing
+    assert np.linalg.norm(model.wv.vectors, axis=1).max() < 10
+
+
+@pytest.mark.parametrize("row", ["w, 0.5, 0.25, 1", "w\t0.5, 0.25", "the 1000"])
+def test_a_vector_file_with_commas_or_counts(tmp_path, row):
+    (tmp_path / "vectors").write_text(f"a{row}\nb{row}\n")
+    with pytest.raises(ValueError, match="single number"):
+        KeyedVectors.load(tmp_path / "vectors")
+
+
+def test_perplexity_of_unknown_words():
+    model = LanguageModel(vector_size=8, epochs=1).fit(TOPICS)
+    assert model.perplexity([[*TOPICS[0], "xq"]]) > 1
+    with pytest.raises(ValueError, match="3 of the 3 tokens are unknown"):
+        model.perplexity(["xq zzk qqw"])
+
+
+def test_sentences_of_the_wrong_kind(wv):
+    with pytest.raises(TypeError, match="hold integers, but the keys are text"):
+        wv.sentence_vectors([[1, 2, 3]])
+    with pytest.raises(ValueError, match="one word"):
+        wv.sentence_vectors(np.array([["a whole text"], ["and another"]], object))
+    with pytest.raises(TypeError, match="are for files"):
+        Word2Vec().fit(['{"text": "a b"}'], field="text")
+
+
+def test_a_zero_vector_has_no_neighbours():
+    wv = KeyedVectors(["a", "b", "pad"], np.eye(3, 2))
+    assert wv.most_similar("pad") == []
+    assert wv.most_similar_batch(iter(["pad", "a"]), 1) == [[], wv.most_similar("a", topn=1)]
+    assert list(map(len, wv.most_similar_batch(wv.vectors, 1))) == [1, 1, 0]
