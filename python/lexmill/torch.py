@@ -44,7 +44,8 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc, unused-igno
         options = {**options, "start": start, "end": end}
         scores, job = chain._prepare(emissions, transitions, None, **options)
         losses, ctx.gradients = _native.Chains.expectations(scores, tags, job)
-        ctx.inputs = inputs
+        ctx.like = [(tensor.shape, tensor.device, tensor.dtype) for tensor in inputs]
+        ctx.save_for_backward(*inputs)
         dtype = torch.promote_types(inputs[0].dtype, torch.float32)
         return torch.from_numpy(-losses).to(inputs[0].device, dtype)
 
@@ -55,11 +56,12 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc, unused-igno
         sums = [np.einsum("b,bi->i", weights, own) for own in (pairs, ends)]
         arrays = [states * weights[:, None], sums[0], *sums[1].reshape(2, -1)]
         gradients = [
-            torch.from_numpy(array.reshape(like.shape)).to(like)
-            for array, like in zip(arrays, ctx.inputs, strict=True)
+            torch.from_numpy(array.reshape(shape)).to(device, dtype)
+            for array, (shape, device, dtype) in zip(arrays, ctx.like, strict=True)
         ]
         if torch.is_grad_enabled():
-            gradients = [_Undifferentiable.apply(own, upstream, *ctx.inputs) for own in gradients]
+            causes = (upstream, *ctx.saved_tensors)
+            gradients = [_Undifferentiable.apply(own, *causes) for own in gradients]
         return None, None, *gradients
 
 

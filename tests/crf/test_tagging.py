@@ -296,10 +296,11 @@ def test_raw_text_in_other_scripts(tagger):
 
 
 def test_a_line_end_ends_a_sentence_unless_the_text_is_wrapped(tagger):
-    lines = ["we met Ada Byron", "Bo Lee flew all the way from home to Oslo", "Quux Bay won"]
+    lines = ["we met Ada Byron", "Bo Lee flew all the way from home to Oslo"]
     assert tagger._split("\r\n".join(lines))[0] == list(map(str.split, lines))
     for width in (20, 40, 72):
-        assert len(tagger._split(textwrap.fill(" ".join(lines * 5), width))[0]) == 1
+        wrapped = textwrap.fill(" ".join(lines * 5), width)
+        assert len(tagger._split(f"{wrapped} www.{'x' * 100}.org")[0]) == 1
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ TOPICS = samples.topics()
 @pytest.mark.parametrize("kind", [Word2Vec, FastText, GloVe, PMI])
 def test_a_flat_list_of_words(kind):
     words = [word for sentence in TOPICS for word in sentence]
-    with pytest.raises(ValueError, match="almost no two words"):
+    with pytest.raises(ValueError, match="almost no two"):
         kind(vector_size=8).fit([*words, " ".join(TOPICS[0])])
     assert len(kind(vector_size=8).fit([*words, *map(" ".join, TOPICS[:200])]).wv) > 8
 
@@ -26,6 +26,12 @@ def test_chinese_with_no_spaces(kind):
     with pytest.raises(ValueError, match="Chinese"):
         kind(vector_size=4).fit(lines)
     assert "京" in kind(vector_size=4).fit(map(" ".join, lines)).wv
+
+
+def test_small_updates_and_long_known_words_are_taken():
+    names = [["東京スカイツリー展望台", "ユニバーサルスタジオ"]]
+    model = Word2Vec(vector_size=4).fit(names * 9).partial_fit(names).partial_fit([names[0][:1]])
+    assert sorted(model.wv.counts) == [10, 11]
 
 
 def test_runs_of_one_word_do_not_derail_training():
@@ -45,9 +51,9 @@ def test_a_vector_file_with_commas_or_counts(tmp_path, row):
 
 def test_perplexity_of_unknown_words():
     model = LanguageModel(vector_size=8, epochs=1).fit(TOPICS)
-    assert model.perplexity([[*TOPICS[0], "xq"]]) > 1
-    with pytest.raises(ValueError, match="3 of the 3 tokens are unknown"):
-        model.perplexity(["xq zzk qqw"])
+    assert model.perplexity(["xq zzk"]) > 1
+    with pytest.raises(ValueError, match="300 of the 300 tokens are unknown"):
+        model.perplexity(["xq zzk qqw"] * 100)
 
 
 def test_sentences_of_the_wrong_kind(wv):
@@ -61,6 +67,6 @@ def test_sentences_of_the_wrong_kind(wv):
 
 def test_a_zero_vector_has_no_neighbours():
     wv = KeyedVectors(["a", "b", "pad"], np.eye(3, 2))
-    assert wv.most_similar("pad") == []
+    assert wv.most_similar("pad") == wv.most_similar_cosmul("pad") == []
     assert wv.most_similar_batch(iter(["pad", "a"]), 1) == [[], wv.most_similar("a", topn=1)]
     assert list(map(len, wv.most_similar_batch(wv.vectors, 1))) == [1, 1, 0]

@@ -209,7 +209,7 @@ def _has_columns(path: str, content: str, tagger: Tagger) -> bool:
     """Prose has neither tabs throughout, nor nearly the same few words on every line."""
     if content_suffix(path) in (".conll", ".conllu", ".iob", ".bio"):
         return True
-    every = content[:100_000].strip().splitlines()
+    every = content[:100_000].lstrip().splitlines()
     lines = [line.strip() for line in every if line.strip() and line[0] != "#"]
     widths = collections.Counter(len(line.split()) if "\t" not in line else 0 for line in lines)
     width, count = (widths.most_common(1) or [(5, 0)])[0]

@@ -46,9 +46,8 @@ class TrainingData:
 
 def check_words_come_first(sentences: Sequence[Sequence[Any]]) -> None:
     """Refuses a first column that numbers the tokens, or names their sentence or document."""
-    rows = [
-        [token for token in own if type(token) is tuple and token[1:]] for own in sentences[:20]
-    ]
+    starts = (itertools.islice(own, 50) for own in sentences[:20])
+    rows = [[token for token in own if type(token) is tuple and token[1:]] for own in starts]
     are_ids = [_may_follow(a[0], b[0]) for own in rows for a, b in itertools.pairwise(own)]
     # Not all, for the sake of rows such as CoNLL-U's "3-4".
     if len(are_ids) >= 25 and sum(are_ids) >= 0.9 * len(are_ids):

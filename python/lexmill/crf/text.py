@@ -25,7 +25,8 @@ _TOKEN = r"""(
 #: After a full stop, and any closing marks, that no lower-case word follows; or at a blank line.
 #: Chinese and Japanese leave no space after theirs.
 _SENTENCE_END = r"""[.!?…]["'”’)\]]*(?=\s+[^\sa-z])|[。！？]+[”’)\]」』）]*|\n[ \t\r]*(?=\n)"""
-_WIDEST_WRAPPED = 120
+#: No text is wrapped into longer lines.
+_WIDEST_WRAPPED = 160
 
 
 @functools.cache
@@ -38,18 +39,18 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     return re.compile(token, re.VERBOSE), re.compile(_SENTENCE_END)
 
 
-def _ending_breaks(text: str) -> list[int]:
-    """Where lines end, if each is a text of its own. In wrapped text, nearly all lines are full."""
+def _deliberate_breaks(text: str) -> list[int]:
+    """The line ends that do not come from wrapping, as the next word had room on the line."""
     lines = text.split("\n")
-    width = min(max(map(len, lines)), _WIDEST_WRAPPED)
-    have_room = [
-        not 0.8 * width < len(line) + 1 + len(following.split(None, 1)[0]) or len(line) > width
-        for line, following in itertools.pairwise(lines)
-        if line.strip() and following.strip()
+    lengths = sorted(filter(None, map(len, lines))) or [0]
+    width = lengths[3 * len(lengths) // 4]
+    ends = itertools.accumulate(len(line) + 1 for line in lines)
+    return [
+        end
+        for end, (line, following) in zip(ends, itertools.pairwise(lines), strict=False)
+        for word in following.split(None, 1)[:1]
+        if len(line) + 1 + len(word) < 0.8 * width or len(line) > _WIDEST_WRAPPED
     ]
-    if 4 * sum(have_room) <= len(have_room):
-        return []
-    return list(itertools.accumulate(len(line) + 1 for line in lines))
 
 
 def split_phrase(phrase: str) -> list[str]:
@@ -64,7 +65,7 @@ def split_text(text: str) -> tuple[list[list[str]], Integers]:
     words = parts[1::2]
     spans = np.cumsum(np.fromiter(map(len, parts), np.int64))[:-1].reshape(-1, 2)
     cuts = {0, len(words)}
-    if breaks := _ending_breaks(text):
+    if breaks := _deliberate_breaks(text):
         cuts.update(np.searchsorted(spans[:, 0], breaks).tolist())
     for found in sentence_end.finditer(text):
         after = int(np.searchsorted(spans[:, 0], found.start(), side="right"))

@@ -17,6 +17,8 @@ from .splitting import read_distinct
 #: The first two keys. The boundary stands before a sentence and is predicted at its end.
 BOUNDARY, UNKNOWN = 0, 1
 _WORD_MARKS, _ITEM_MARKS = ["</s>", "<unk>"], [-1, -2]
+#: One sentence may well have this many.
+_FEW_UNKNOWN = 100
 _BLOCK_SCORES = 1 << 23
 
 
@@ -55,12 +57,12 @@ class LanguageModel(IterativeModel):
     def perplexity(self, sentences: Iterable[Any]) -> float:
         """exp of the mean negative log-probability of a token, sentence ends included.
 
-        Text that is mostly unknown is refused: "<unk>" is so probable that it would score well.
+        "<unk>" is so probable that unknown text scores well, so much of that is refused.
         """
         with self._job() as job:
             ids, counts = self._ids(sentences, job), np.asarray(self.wv.counts)
             unknown, usual = np.sum(ids.ids == UNKNOWN), counts[UNKNOWN] / max(counts.sum(), 1)
-            if unknown > (1 + usual) / 2 * len(ids.ids):
+            if unknown > max((1 + usual) / 2 * len(ids.ids), _FEW_UNKNOWN):
                 raise ValueError(
                     f"{unknown:,} of the {len(ids.ids):,} tokens are unknown to the model, which "
                     "makes the perplexity meaningless; for their scores, see log_probs"

@@ -72,6 +72,8 @@ class SimilarityQueries(VectorTable):
             raise ValueError("give at least one positive key")
         terms = [*positive, *negative]
         queries = [self._checked(t) if isinstance(t, np.ndarray) else unit(self[t]) for t in terms]
+        if topn is not None and not any(map(np.any, queries)):
+            return []
         candidates, halves = self.vectors[:restrict_vocab], self._scales[:restrict_vocab] / 2
         shifted = [candidates.dot(query) * halves + 0.5 for query in queries]
         liked, disliked = math.prod(shifted[: len(positive)]), math.prod(shifted[len(positive) :])

@@ -45,6 +45,7 @@ impl Glove {
     pub fn new(options: GloveOptions, corpus: Corpus, job: &Job) -> Result<Self> {
         let (window, memory_budget) = (options.window, corpus.memory_budget);
         let counts = Cooccurrences::count(corpus, WindowOptions { window, harmonic: true }, job)?;
+        ensure!(counts.len() > 0, "no two words occur together: every sentence has at most one");
         let (size, words) = (options.vector_size, counts.words);
         let matrix = |seed| {
             let mut matrix = Matrix::zeros(words, size + EXTRA_COLUMNS)?;

@@ -55,7 +55,6 @@ impl Vocabulary {
         known: Option<&Self>,
     ) -> Result<Self> {
         ensure!(!self.is_empty(), "the corpus is empty: it holds no words");
-        self.check_segmented(min_count)?;
         let mut chosen = Self { has_items: self.has_items, ..Self::default() };
         if let Some(known) = known {
             ensure!(
@@ -66,6 +65,7 @@ impl Vocabulary {
                 chosen.add(key, self.keys.find(key).map_or(0, |id| self.counts[id as usize]));
             }
         }
+        self.check_segmented(|word, count| count < min_count && chosen.keys.find(word).is_none())?;
         let count = |id: u32| self.counts[id as usize];
         let is_new =
             |&id: &u32| count(id) >= min_count && chosen.keys.find(self.keys.get(id)).is_none();
@@ -88,14 +88,14 @@ impl Vocabulary {
     }
 
     /// Where a script has no spaces, each clause passes for a word, and is too rare to be kept.
-    fn check_segmented(&self, min_count: u64) -> Result<()> {
+    fn check_segmented(&self, is_dropped: impl Fn(&[u8], u64) -> bool) -> Result<()> {
         let words = || self.keys.iter().zip(&self.counts);
         let bytes = |(word, count): (&[u8], &u64)| word.len() as u64 * count;
-        let lost = words().filter(|&(word, &count)| count < min_count && is_clause(word));
+        let lost = words().filter(|&(word, &count)| is_clause(word) && is_dropped(word, count));
         let (lost, all) = (lost.map(bytes).sum::<u64>(), words().map(bytes).sum::<u64>());
         ensure!(
-            2 * lost <= all,
-            "min_count={min_count} would drop {}% of the text, as Chinese, Japanese or Thai clauses with no spaces; divide them into words first",
+            3 * lost <= 2 * all,
+            "min_count would drop {}% of the text, as Chinese, Japanese or Thai clauses with no spaces; divide them into words first",
             100 * lost / all
         );
         Ok(())
@@ -104,9 +104,14 @@ impl Vocabulary {
 
 /// Whether a word has more characters of scripts with no spaces than real words do.
 fn is_clause(word: &[u8]) -> bool {
-    const LEAST_CHARS: usize = 8;
-    // Thai to Myanmar, Khmer, and kana and Han with their punctuation.
-    let is_unspaced = |char| matches!(char, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3000}'..='\u{9fff}');
-    word.len() >= 3 * LEAST_CHARS
-        && String::from_utf8_lossy(word).matches(is_unspaced).count() >= LEAST_CHARS
+    const LEAST_LETTERS: usize = 24;
+    let letters = |char| match char {
+        // Thai to Myanmar, and Khmer.
+        '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' => 1,
+        // Kana and Han stand for a syllable each.
+        '\u{3000}'..='\u{9fff}' => 3,
+        _ => 0,
+    };
+    word.len() >= LEAST_LETTERS
+        && String::from_utf8_lossy(word).chars().map(letters).sum::<usize>() >= LEAST_LETTERS
 }

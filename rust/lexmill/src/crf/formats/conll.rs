@@ -53,7 +53,10 @@ fn is_tabbed(line: &str) -> bool {
 fn is_comment(line: &str, has_tabs: bool) -> bool {
     let Some(rest) = line.trim_ascii_start().strip_prefix('#') else { return false };
     let mut words = rest.split_ascii_whitespace();
-    let is_setting = matches!(words.next(), Some("newdoc" | "newpar")) || words.next() == Some("=");
+    let is_setting = matches!(
+        [words.next(), words.next()],
+        [Some("newdoc" | "newpar"), _] | [_, Some("=")] | [Some("begin" | "end"), Some("document")]
+    );
     !is_tabbed(line) && (is_setting || has_tabs && rest.trim_ascii_end().contains(' '))
 }
 
@@ -72,7 +75,7 @@ fn is_remark(line: &str) -> Result<bool> {
     let is_prose = last_cell(line).contains(char::is_alphanumeric) && !is_span_label;
     ensure!(
         is_setting || !is_prose,
-        "{:?} may be a comment or a token; delete it, or put a tab after the token",
+        "{:?} may be a comment or the token \"#\"; delete it, or put a tab after the token",
         shortened(line)
     );
     Ok(is_setting)
@@ -147,7 +150,8 @@ impl<'a> Conll<'a> {
         let lines: Vec<&str> =
             input::lines(text).map(|line| line.trim_start_matches('\u{feff}')).collect();
         let plain = lines.iter().filter(|line| !is_blank(line) && !line.starts_with('#'));
-        let has_tabs = 2 * plain.clone().filter(|line| is_tabbed(line)).count() > plain.count();
+        let has_tabs =
+            2 * plain.clone().filter(|line| is_tabbed(line)).count() > plain.clone().count();
         let (rows, widths) = split_rows(&lines, has_tabs);
         let columns = widths.iter().rev().max_by_key(|width| width.1).map_or(0, |width| *width.0);
         ensure!(columns > 0, "the file has no tokens");
@@ -169,18 +173,19 @@ impl<'a> Conll<'a> {
 
         let mut conll = Self { cells: Vec::new(), columns, offsets: vec![0], is_universal };
         let header = rows.rows().find(|row| !row.is_empty()).filter(|row| is_header(row));
-        // A hashtag's row with spaces, among rows with tabs, has the form of a comment.
-        let is_spaced_row = |line: &str| {
-            !is_universal
+        // Among rows with tabs, one with spaces that starts with `#` has the form of a comment.
+        let plain_labels = LazyCell::new(|| HashSet::from_iter(plain.map(|line| last_cell(line))));
+        let is_spaced_row = |line: &str, is_within: bool| {
+            (is_within || !line.starts_with("# "))
                 && line.split_ascii_whitespace().count() == columns
                 && !is_comment(line, false)
-                && labels.contains(last_cell(line))
+                && plain_labels.contains(last_cell(line))
         };
         for ((number, line), row) in (1..).zip(&lines).zip(rows.rows()) {
             let has_hash = line.trim_ascii_start().starts_with('#');
             if row.is_empty() && !has_hash {
                 conll.end_sentence();
-            } else if row.is_empty() && !is_spaced_row(line)
+            } else if row.is_empty() && !is_spaced_row(line, !conll.is_between_sentences())
                 || is_universal && has_hash
                 || Some(row) == header
             {
@@ -188,7 +193,7 @@ impl<'a> Conll<'a> {
             } else {
                 let mut read = || {
                     if conll.is_between_sentences()
-                        && (line.starts_with("# ") || has_hash && columns > 1 && !is_tabbed(line))
+                        && line.starts_with("# ")
                         && !labels.contains(last_cell(line))
                         && is_remark(line)?
                     {

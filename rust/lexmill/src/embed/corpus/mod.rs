@@ -200,8 +200,8 @@ impl Corpus {
             }
         }
         ensure!(
-            AMONG * paired >= paired + alone,
-            "almost no two words occur together. A sentence is a list of words, or a line with spaces between them; for commas, pass split=\"words\""
+            AMONG * (paired + 1) > paired + alone,
+            "almost no two frequent words occur together. A sentence is a list of words, or a line with spaces between them; for commas, pass split=\"words\""
         );
         Ok(())
     }
