@@ -1,6 +1,9 @@
 """On a real Ray cluster, on loopback."""
 
+import time
+
 import numpy as np
+import pyarrow as pa
 import pytest
 import ray
 
@@ -74,14 +77,35 @@ def test_a_crf_reaches_the_same_loss():
     assert shared.losses_[-1] == pytest.approx(CRF(**settings).fit(*data).losses_[-1], rel=1e-3)
 
 
-@pytest.mark.parametrize("form", ["file", "list", "dataset"])
+@pytest.mark.parametrize("form", ["file", "list", "arrow", "dataset"])
 def test_sharded_counts_give_the_same_merges(form, tmp_path):
     lines = [f"{line}\n" for text in samples.texts() for line in text.split("\n")]
     (tmp_path / "text").write_text("".join(lines), "utf-8", newline="")
-    source = {"file": tmp_path / "text", "list": lines}.get(form)
-    source = source or ray.data.from_items([{"text": line} for line in lines])
+    source = {"file": tmp_path / "text", "list": lines, "arrow": pa.array(lines)}.get(form)
+    source = source or ray.data.from_items([{"text": line} for line in lines]).map(lambda row: row)
     shared = lexmill.ray.train_tokenizer(source, workers=2, vocab_size=900)
     assert shared.merges == Tokenizer.train(lines, vocab_size=900).merges
+
+
+@pytest.mark.parametrize(("rows", "sizes"), [(7, [7]), (7, [2, 2, 3]), (1, [0, 0, 1])])
+def test_a_data_set_of_one_block_is_shared(rows, sizes):
+    dataset = ray.data.from_items([{"text": "a"}] * rows, override_num_blocks=1)
+    shards = lexmill.ray.cluster.shards(dataset, len(sizes))
+    assert [len(list(lexmill._sources.read_texts(own.parts(False)))) for own in shards] == sizes
+
+
+def test_another_actors_cpu_is_not_waited_for():
+    other = ray.remote(num_cpus=1)(type("Other", (), {"start": lambda _: None})).remote()
+    ray.get(other.start.remote())
+    time.sleep(1)  # for Ray's count of free CPUs to catch up
+    assert lexmill.ray.train_tokenizer(["low low"], workers=2).merges
+    ray.kill(other)
+
+
+def test_initial_vectors(wv):
+    model = Word2Vec(vector_size=wv.vector_size, epochs=1, alpha=1e-6, min_alpha=0)
+    lexmill.ray.fit(model, samples.topics(), workers=2, rounds=2, initial=wv)
+    np.testing.assert_allclose(model.wv["fruit1"], wv["fruit1"], atol=1e-3)
 
 
 def test_plain_files_among_records_stay_plain_in_every_shard(tmp_path):
@@ -94,9 +118,8 @@ def test_plain_files_among_records_stay_plain_in_every_shard(tmp_path):
 
 def test_tokenizing_a_data_set(tok):
     texts = samples.texts()[-200:]
-    rows = lexmill.ray.encode(
-        ray.data.from_items([{"text": text} for text in texts]), tok
-    ).take_all()
+    dataset = ray.data.from_items([{"text": text, "input_ids": [0]} for text in texts])
+    rows = lexmill.ray.encode(dataset, tok).take_all()
     found = {row["text"]: list(row["input_ids"]) for row in rows}
     assert found == dict(zip(texts, tok.encode_batch(texts).tolist(), strict=True))
 

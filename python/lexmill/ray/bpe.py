@@ -35,8 +35,8 @@ def train_tokenizer(
     """`Tokenizer.train`, with the counting shared among `workers`. The merges are the same."""
     settings["special_tokens"] = string_list(settings.get("special_tokens", ()), "special_tokens")
     trainer = new_trainer(**settings)
+    own = shards(source, max(workers, 1), files, field, encoding)
     with Cluster(_Counter, workers, threads) as cluster:
-        own = shards(source, workers, files, field, encoding)
         for counts in cluster.call("count", settings, each=own):
             trainer.add_counts(counts)
     with Job() as job:
@@ -51,15 +51,18 @@ def encode(
     add_special_tokens: bool = True,
     **options: Unpack[Options],
 ) -> Any:
-    """Adds a column of token ids to a Ray Data set, by `map_batches` on Arrow blocks."""
+    """Sets a column of token ids in a Ray Data set, by `map_batches` on Arrow blocks.
+
+    Dropout starts from `seed` in each block, so equal blocks get equal ids.
+    """
     options = {"threads": 1, "progress": False, **options}
 
     def add_ids(batch: Any) -> Any:
         import pyarrow as pa
 
         ragged = tokenizer.encode_batch(batch[field], add_special_tokens, **options)
-        return batch.append_column(
-            output, pa.LargeListArray.from_arrays(ragged.offsets, ragged.ids)
-        )
+        others = batch.select([name for name in batch.column_names if name != output])
+        ids = pa.LargeListArray.from_arrays(ragged.offsets, ragged.ids)
+        return others.append_column(output, ids)
 
     return dataset.map_batches(add_ids, batch_format="pyarrow", batch_size=None)

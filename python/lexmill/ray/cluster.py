@@ -27,13 +27,14 @@ class Cluster:
             raise ValueError(f"workers must be at least 1, not {count}")
         if not ray.is_initialized():
             ray.init()
-        # Asking for more than a fair share of the CPUs would wait for ever.
         share = ray.cluster_resources().get("CPU", 1) / count
         smallest = min(
             node["Resources"].get("CPU") or share for node in ray.nodes() if node["Alive"]
         )
         threads = threads or max(1, int(min(share, smallest)))
-        cpus = min(threads, int(share)) or int(50 * share) / 100
+        # Asking for CPUs that other actors hold would wait for ever.
+        free = ray.available_resources().get("CPU", 0) / count
+        cpus = min(threads, int(free)) or int(50 * free) / 100
         actor = ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(worker)
         self.actors = [actor.remote(threads) for _ in range(count)]
 
@@ -93,6 +94,7 @@ def shards(
     field: str | None = None,
     encoding: str | None = None,
 ) -> list[Shard]:
+    """Call it before a `Cluster` takes the CPUs, which a data set needs for its tasks."""
     shard = functools.partial(Shard, field=field, encoding=encoding)
     if isinstance(source, str | os.PathLike) or files is not None:
         paths = [path.resolve() for path in _sources.corpus_files(source, files)]
@@ -107,7 +109,13 @@ def shards(
         ]
     data: Any = source
     if hasattr(data, "iter_batches"):
-        return [shard(own) for own in data.split(count)]
+        if encoding is not None:
+            raise TypeError("encoding= is for files; a Ray Data set is decoded as it is read")
+        # `split` deals out whole blocks, of which there may be only one.
+        rows = (data := data.materialize()).count()
+        ends = [rows * part // count for part in range(1, count + 1)]
+        return [shard(own) for own in data.split_at_indices(ends)[:count]]
     _sources.corpus_parts(data, None, field, encoding)
-    data = data if isinstance(data, Ragged) or hasattr(data, "shape") else list(data)
+    is_column = hasattr(data, "shape") or _sources.arrow_column(data) is not None
+    data = data if is_column or isinstance(data, Ragged) else list(data)
     return [shard(data[index::count]) for index in range(count)]

@@ -9,6 +9,7 @@ from .. import _native, _sources
 from .._job import Job
 from .._types import Array, Floats, Integers, Path, Source
 from ..embed.iterative import INPUT, OUTPUT, Callback, Start
+from ..embed.keyed_vectors import KeyedVectors
 from ..embed.reading import Counts, Files
 from ..embed.word2vec import FastText, WindowModel, Word2Vec
 from .cluster import Cluster, Shard, shards
@@ -128,17 +129,19 @@ def fit_vectors[Model: (Word2Vec, FastText)](
     checkpoint: Path | None = None,
     callback: Callback | None = None,
     resume: bool = False,
+    initial: KeyedVectors | None = None,
     **files: Unpack[Files],
 ) -> Model:
     """Workers exchange their changes `rounds` times an epoch: by default 24, or two a worker.
 
-    `checkpoint` and `callback` are as for `fit`, and `resume` finishes a model that was stopped.
+    `checkpoint`, `callback` and `initial` are as for `fit`. `resume` finishes a stopped model.
     """
     if combiner not in (known := get_args(Combiner.__value__)):
         raise ValueError(f"combiner must be one of {known}, not {combiner!r}")
     if rounds is not None and rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}")
     model._check_values()
+    model._check_initial(initial)
     own = shards(source, max(workers, 1), **files)
     if checkpoint is not None:
         _sources.refuse_overwrite(checkpoint, (path for shard in own for path in shard.files))
@@ -151,6 +154,8 @@ def fit_vectors[Model: (Word2Vec, FastText)](
                 cluster, model, vocabulary, rounds or max(_LEAST_ROUNDS, 2 * workers), combiner, job
             )
             list(started)
+            if initial is not None:
+                model._put_initial(trainer, vocabulary[0], initial, job)
             vars(model)["traffic_"] = trainer.traffic
             return trainer
 
