@@ -6,7 +6,7 @@ import operator
 import os
 import pathlib
 from collections.abc import Iterator
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -26,6 +26,13 @@ def _version(path: pathlib.Path) -> tuple[int, int] | None:
     return None
 
 
+class _Mapping(NamedTuple):
+    file: pathlib.Path
+    version: object
+    ids: Array
+    offsets: Integers
+
+
 class Ragged:
     """Rows of ids in one flat array: row `i` is `ids[offsets[i]:offsets[i + 1]]`."""
 
@@ -34,7 +41,7 @@ class Ragged:
     def __init__(self, ids: Array, offsets: Integers) -> None:
         self.ids = np.asanyarray(ids)
         self.offsets = np.asarray(offsets, np.int64)
-        self._mapped_from: tuple[pathlib.Path, object] | None = None
+        self._mapped_from: _Mapping | None = None
 
     @classmethod
     def from_matrix(cls, matrix: Array) -> Ragged:
@@ -54,7 +61,7 @@ class Ragged:
             return cls(np.fromfile(path, dtype), offsets)
         ragged = cls(np.memmap(path, dtype, mode="r"), offsets)
         file = pathlib.Path(path).resolve()
-        ragged._mapped_from = file, _version(file)
+        ragged._mapped_from = _Mapping(file, _version(file), ragged.ids, ragged.offsets)
         return ragged
 
     def save(self, path: Path) -> None:
@@ -69,8 +76,13 @@ class Ragged:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process maps the file again instead of receiving a copy.
-        if self._mapped_from and _version(self._mapped_from[0]) == self._mapped_from[1]:
-            return Ragged.load, self._mapped_from[:1]
+        if (
+            (mapped := self._mapped_from)
+            and mapped.ids is self.ids
+            and mapped.offsets is self.offsets
+            and mapped.version == _version(mapped.file)
+        ):
+            return Ragged.load, (mapped.file,)
         return Ragged, (np.asarray(self.ids), self.offsets)
 
     def __len__(self) -> int:

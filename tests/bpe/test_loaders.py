@@ -378,3 +378,18 @@ def test_a_long_text_is_read_whatever_its_class(tok):
 
     text = "some words " * 100_000
     assert np.array_equal(tok.encode_batch([Odd(text)]).ids, tok.encode(text))
+
+
+def test_no_input_files_leave_the_output_alone(tok, tmp_path):
+    Ragged([1, 2], [0, 2]).save(tmp_path / "ids")
+    with pytest.raises(ValueError, match="no files"):
+        tok.encode_files(tmp_path.glob("*.jsonl"), tmp_path / "ids")
+    assert Ragged.load(tmp_path / "ids").tolist() == [[1, 2]]
+
+
+def test_a_mapped_ragged_pickles_as_it_now_is(tmp_path):
+    Ragged(np.arange(200_000), [0, 200_000]).save(tmp_path / "ids")
+    ragged = Ragged.load(tmp_path / "ids")
+    assert len(pickle.dumps(ragged)) < 1000
+    ragged.ids = ragged.ids + 1
+    assert pickle.loads(pickle.dumps(ragged))[0][0] == 1

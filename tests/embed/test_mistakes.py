@@ -70,3 +70,11 @@ def test_a_zero_vector_has_no_neighbours():
     assert wv.most_similar("pad") == wv.most_similar_cosmul("pad") == []
     assert wv.most_similar_batch(iter(["pad", "a"]), 1) == [[], wv.most_similar("a", topn=1)]
     assert list(map(len, wv.most_similar_batch(wv.vectors, 1))) == [1, 1, 0]
+
+
+@pytest.mark.parametrize("kind", [Word2Vec, LanguageModel])
+def test_resuming_on_a_part_of_the_corpus(kind, tmp_path):
+    kind(vector_size=4).fit(TOPICS, checkpoint=tmp_path / "run", callback=lambda _: True)
+    with pytest.raises(ValueError, match="same corpus"):
+        kind.load(tmp_path / "run").resume(TOPICS[:-1])
+    assert kind.load(tmp_path / "run").resume(TOPICS).epochs_done == 5

@@ -138,7 +138,8 @@ class Encoder(_native.Tokenizer):
     ) -> Array:
         """Joins documents, each followed by `end_token`, and cuts them into rows of `length`.
 
-        The last row is filled up with the end token, unless `drop_last` leaves it out.
+        The last row is filled up with the end token, unless `drop_last` leaves it out. An end
+        token that the tokenizer adds itself is not repeated, but one in the text is.
         """
         end = self._default_end_id() if end_token is None else self._id(end_token)
         if end is None:
@@ -178,6 +179,8 @@ class Encoder(_native.Tokenizer):
         if document not in ("line", "file"):
             raise ValueError(f'document must be "line" or "file", not {document!r}')
         files, outputs = _sources.list_files(paths), (output, index_path(output))
+        if not files:
+            raise ValueError("there are no files to encode; check the paths")
         for path in outputs:
             _sources.refuse_overwrite(path, files)
         smallest = "uint16" if self.vocab_size <= 1 << 16 else "uint32"

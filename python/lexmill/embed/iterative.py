@@ -1,7 +1,7 @@
 """The life of a model that is trained by epochs: starting, checkpoints, resuming and going on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack, cast
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class IterativeModel(CorpusModel):
         "window": (1, 2**31),
     }
     _fitted = ("wv", "losses", "epochs_done", "output_vectors")
+    #: The units in the last run's corpus, by which `resume` knows it.
+    _corpus_size = cast("int | None", None)
 
     if TYPE_CHECKING:
 
@@ -66,11 +68,7 @@ class IterativeModel(CorpusModel):
         Words that `initial` has start from those vectors. After each epoch the model is saved to
         `checkpoint` and passed to `callback`, which stops the run by returning True.
         """
-        if initial is not None and initial.vector_size != self.vector_size:
-            raise ValueError(
-                f"the initial vectors have {initial.vector_size} dimensions; "
-                f"set vector_size={initial.vector_size}"
-            )
+        self._check_initial(initial)
         return self._train(source, files, "fresh", callback, checkpoint, initial)
 
     def partial_fit(
@@ -104,6 +102,13 @@ class IterativeModel(CorpusModel):
     def plot_loss(self, *, ax: "Axes | None" = None, path: Path | None = None) -> "Axes":
         """Draws `losses`, and saves the picture if given a path."""
         return _figures.losses(self.losses, "epoch", ax, path)
+
+    def _check_initial(self, initial: KeyedVectors | None) -> None:
+        if initial is not None and initial.vector_size != self.vector_size:
+            raise ValueError(
+                f"the initial vectors have {initial.vector_size} dimensions; "
+                f"set vector_size={initial.vector_size}"
+            )
 
     def _train(
         self,
@@ -145,12 +150,13 @@ class IterativeModel(CorpusModel):
         job: Job,
     ) -> None:
         """Trains on a corpus with these counts. The model changes only after a whole epoch."""
-        (keys, counts), losses = vocabulary, []
+        (keys, counts), losses, size = vocabulary, [], int(vocabulary[1].sum())
         if start != "fresh":
             if self.wv.vector_size != self.vector_size:
                 raise ValueError("vector_size has changed since training; use fit to start afresh")
             earlier = np.pad(np.asarray(self.wv.counts), (0, len(keys) - len(self.wv)))
-            if start == "resumed" and (counts > earlier).any():
+            is_same = self._corpus_size in (size, None) and (counts <= earlier).all()
+            if start == "resumed" and not is_same:
                 raise ValueError("resume needs the same corpus; for new text use partial_fit")
             counts, losses = earlier + (counts if start == "more" else 0), self.losses
         trainer = new_trainer((keys, counts))
@@ -173,7 +179,7 @@ class IterativeModel(CorpusModel):
             else:
                 continue
             self._take_weights((keys, counts), *matrices, job)
-            self.losses, self.epochs_done = losses, epoch + 1
+            self.losses, self.epochs_done, self._corpus_size = losses, epoch + 1, size
             if checkpoint is not None:
                 self.save(checkpoint)
             if callback and callback(self):
@@ -224,12 +230,14 @@ class IterativeModel(CorpusModel):
 
     def _export(self) -> tuple[dict[str, Any], Entries]:
         facts, entries = super()._export()
-        return facts | {"losses": self.losses, "epochs_done": self.epochs_done}, entries
+        facts |= {"losses": self.losses, "epochs_done": self.epochs_done}
+        return facts | {"corpus_size": self._corpus_size}, entries
 
     def _restore(self, stored: Stored) -> None:
         super()._restore(stored)
         self.losses = list(map(float, stored.settings["losses"]))
         self.epochs_done = int(stored.settings["epochs_done"])
+        self._corpus_size = stored.settings.get("corpus_size")
 
 
 def first_rows(matrix: Floats) -> tuple[Integers, Floats]:

@@ -28,7 +28,7 @@ pub struct EncodeOptions<'a> {
     pub specials: Specials<'a>,
     pub dropout: Option<Dropout>,
     pub with_spans: bool,
-    /// Ends every text that does not end in it already.
+    /// Ends every text, unless the post-processor has just added it.
     pub end_token: Option<u32>,
 }
 
