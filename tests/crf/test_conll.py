@@ -88,6 +88,7 @@ def test_bad_files(tmp_path, content, message):
     ("content", "labels"),
     [
         ("# tag\na O\n\nb O\n# tag\n", [["tag", "O"], ["O", "tag"]]),
+        ("#sentence 1\na\t1\nb\t0\n", [["1", "0"]]),
         ("#nlp HT\nis VBZ\n", [["HT", "VBZ"]]),
         ("# sentence 1\na\tx\t1\n#to do later\nb\ty\t0\n# z 0\nc\tz\t0\n", [["1", "0", "0", "0"]]),
         ("# B-tag\na O\n\n# #\n", [["B-tag", "O"], ["#"]]),

@@ -176,7 +176,8 @@ impl<'a> Conll<'a> {
         // Among rows with tabs, one with spaces that starts with `#` has the form of a comment.
         let plain_labels = LazyCell::new(|| HashSet::from_iter(plain.map(|line| last_cell(line))));
         let is_spaced_row = |line: &str, is_within: bool| {
-            (is_within || !line.starts_with("# "))
+            let may_be_heading = line.starts_with("# ") || is_id(last_cell(line));
+            (is_within || !may_be_heading)
                 && line.split_ascii_whitespace().count() == columns
                 && !is_comment(line, false)
                 && plain_labels.contains(last_cell(line))
