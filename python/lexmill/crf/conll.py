@@ -112,9 +112,10 @@ def format_conll(
             given[0] = list(map(str, range(1, len(tokens) + 1)))
             cells = [given.get(at) or ["_"] * len(tokens) for at in range(len(UNIVERSAL))]
         flat = list(itertools.chain.from_iterable(cells))
-        if any(mark in "".join(flat) for mark in "\t\r\n") or not all(map(str.strip, flat)):
+        joined = "".join(flat)
+        if any(mark in joined for mark in "\t\r\n") or not all(map(str.strip, flat)):
             raise ValueError(f"sentence {number} has a blank cell, or one with a tab or line end")
-        if len(cells) == 1 and " " in "".join(flat):
+        if len(cells) == 1 and " " in joined:
             raise ValueError(
                 f"sentence {number} has a token with a space, which alone on its line would be "
                 "read as columns; give labels, or write to a .conllu path"

@@ -104,7 +104,8 @@ def score_ids(
         span_labels = SpanLabels(labels, [labels[at] for at in confusion.any(axis=1).nonzero()[0]])
     used = scheme_named(scheme) if scheme else span_labels.infer_scheme(true, offsets)
     if strict and span_labels.are_spans and not used:
-        for stray in (labels[at] for at in span_labels.strays):
+        if span_labels.strays:
+            stray = labels[span_labels.strays[0]]
             raise ValueError(f"the label {stray!r} belongs to no scheme; mend it, or name scheme=")
         raise ValueError("strict scores need labels in BIO, BIOES or IOB1, and these are in IOE")
     names: Sequence[Label] = labels

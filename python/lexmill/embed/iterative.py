@@ -1,5 +1,6 @@
 """The life of a model that is trained by epochs: starting, checkpoints, resuming and going on."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack, cast
 
@@ -125,15 +126,9 @@ class IterativeModel(CorpusModel):
             files = {**files, "files": inputs} if "files" in files else files
         with self._job() as job:
             corpus = self._read_units(_sources.corpus_parts(source, **files), job)
-
-            def new_trainer(vocabulary: Counts) -> Trainer:
-                trainer = self._trainer(corpus, vocabulary, job)
-                if initial is not None:
-                    self._put_initial(trainer, vocabulary[0], initial, job)
-                return trainer
-
+            new_trainer = functools.partial(self._trainer, corpus, job=job)
             vocabulary = self._vocabulary(corpus, self._known(start), job)
-            self._run(vocabulary, new_trainer, start, callback, checkpoint, job)
+            self._run(vocabulary, new_trainer, start, initial, callback, checkpoint, job)
         return self
 
     def _known(self, start: Start) -> _native.Keys | None:
@@ -145,6 +140,7 @@ class IterativeModel(CorpusModel):
         vocabulary: Counts,
         new_trainer: Callable[[Counts], Trainer],
         start: Start,
+        initial: KeyedVectors | None,
         callback: Callback | None,
         checkpoint: Path | None,
         job: Job,
@@ -160,6 +156,8 @@ class IterativeModel(CorpusModel):
                 raise ValueError("resume needs the same corpus; for new text use partial_fit")
             counts, losses = earlier + (counts if start == "more" else 0), self.losses
         trainer = new_trainer((keys, counts))
+        if initial is not None:
+            self._put_initial(trainer, keys, initial, job)
         if start != "fresh":
             self._put_weights(trainer, keys)
         anchor = None

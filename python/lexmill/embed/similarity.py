@@ -54,9 +54,9 @@ class SimilarityQueries(VectorTable):
         ]
         terms, weights = [term for term, _ in weighted], [weight for _, weight in weighted]
         query = self.get_mean_vector(terms, weights, post_normalize=True, ignore_missing=False)
-        scores = self.vectors[:restrict_vocab] @ query
         if topn is not None and not query.any():
             return []
+        scores = self.vectors[:restrict_vocab] @ query
         return self._ranking(scores, self._scales[:restrict_vocab], topn, terms)
 
     def most_similar_cosmul(

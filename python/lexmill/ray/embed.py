@@ -154,13 +154,11 @@ def fit_vectors[Model: (Word2Vec, FastText)](
                 cluster, model, vocabulary, rounds or max(_LEAST_ROUNDS, 2 * workers), combiner, job
             )
             list(started)
-            if initial is not None:
-                model._put_initial(trainer, vocabulary[0], initial, job)
             vars(model)["traffic_"] = trainer.traffic
             return trainer
 
         counts = _native.Keys.merge_counts(list(cluster.call("count", blank, each=enumerate(own))))
         start: Start = "resumed" if resume else "fresh"
         counts = model._select(counts, model._known(start))
-        model._run(counts, new_trainer, start, callback, checkpoint, job)
+        model._run(counts, new_trainer, start, initial, callback, checkpoint, job)
     return model
