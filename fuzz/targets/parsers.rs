@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lexmill::bpe::{EncodeOptions, Tokenizer};
 use lexmill::crf::{self, formats};
 use lexmill::embed::formats::Vectors;
-use lexmill::runtime::input::{Layout, TextFile, TextReader};
+use lexmill::runtime::input::{Layout, TextFile};
 use lexmill::runtime::model_file::ModelFile;
 use lexmill::{Job, Result};
 
@@ -40,8 +40,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (job, file) = (Job::new(Some(1)), tempfile::NamedTempFile::new().unwrap());
     let (path, text) = (file.path(), String::from_utf8_lossy(bytes));
     std::fs::write(path, bytes).unwrap();
-    let layout = Layout::Records { field: "text".into() };
-    let records = TextFile { path: path.into(), layout, encoding: None, share: (0, 1) };
+    let read = |layout| {
+        let file = TextFile { path: path.into(), layout, encoding: None, share: (0, 1) };
+        file.open()?.try_for_each(|chunk| chunk?.into_texts().map(drop))
+    };
     let templates = crf::TemplateOptions {
         lines: text.lines().map(String::from).collect(),
         ..Default::default()
@@ -54,7 +56,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         formats::Conll::parse(&formats::Conll::unquoted(&text)).map(drop),
         crf::Templates::new(templates, Default::default()).map(drop),
         Vectors::read(path, None, None, &job).map(drop),
-        TextReader::open(records)
-            .and_then(|mut chunks| chunks.try_for_each(|chunk| chunk?.into_texts().map(drop))),
+        read(Layout::Records { field: "text".into() }),
+        read(Layout::Table { field: "text".into() }),
     ];
 });

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ._job import Job
 from ._types import Array, Floats, Ids, Integers, Key, Path
@@ -38,8 +38,8 @@ class TextFile:
     def __new__(
         cls,
         path: Path,
-        whole: bool,
-        field: str | None,
+        layout: Literal["lines", "whole", "records", "table"],
+        field: str,
         encoding: str | None,
         share: tuple[int, int],
     ) -> Self: ...

@@ -74,8 +74,8 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def names_records(files: Iterable[pathlib.Path]) -> bool:
-    """Whether any is named as JSONL or Parquet."""
-    return not {*_RECORDS, ".parquet"}.isdisjoint(map(content_suffix, files))
+    """Whether any is named as JSONL, CSV or Parquet."""
+    return not {*_RECORDS, ".csv", ".parquet"}.isdisjoint(map(content_suffix, files))
 
 
 def parts_by_file(
@@ -86,22 +86,24 @@ def parts_by_file(
     share: tuple[int, int] = (0, 1),
 ) -> Iterator[Iterable[Any]]:
     """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
-    name = "text" if field is None else field
+    name, label = "text" if field is None else field, encoding_label(encoding)
     # Where no name marks a file as records, a field can only be meant for them all.
     all_are_records = field is not None and not names_records(files)
     for path in files:
-        suffix = content_suffix(path)
-        if suffix in (".csv", ".tsv") and all_are_records:
-            raise ValueError(
-                f"{path}: field= is for JSONL and Parquet; read the table with pandas or csv, "
-                "and pass its column"
-            )
+        suffix, is_piped_records = content_suffix(path), field is not None and not path.is_file()
         if suffix == ".parquet":
             yield _parquet_parts(path, name, share)
+        elif suffix == ".csv" and (field is not None or not whole):
+            yield [_native.TextFile(path, "table", name, label, share)]
+        elif suffix == ".tsv" and all_are_records:
+            raise ValueError(
+                f"{path}: a TSV file does not say whether its quotes are text; read it with "
+                "pandas or csv, and pass its column"
+            )
+        elif suffix in _RECORDS or is_piped_records or all_are_records:
+            yield [_native.TextFile(path, "records", name, label, share)]
         else:
-            is_piped_records = field is not None and not path.is_file()
-            own = name if suffix in _RECORDS or is_piped_records or all_are_records else None
-            yield [_native.TextFile(path, whole, own, encoding_label(encoding), share)]
+            yield [_native.TextFile(path, "whole" if whole else "lines", name, label, share)]
 
 
 def file_parts(

@@ -59,6 +59,8 @@ def test_perplexity_of_unknown_words():
 def test_sentences_of_the_wrong_kind(wv):
     with pytest.raises(TypeError, match="hold integers, but the keys are text"):
         wv.sentence_vectors([[1, 2, 3]])
+    with pytest.raises(TypeError, match="hold text, but the keys are integers"):
+        LSA(vector_size=2).fit([[1, 2, 3], [2, 3, 4], [4, 1]]).transform(["1 2"])
     with pytest.raises(ValueError, match="one word"):
         wv.sentence_vectors(np.array([["a whole text"], ["and another"]], object))
     with pytest.raises(TypeError, match="are for files"):

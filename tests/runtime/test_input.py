@@ -1,6 +1,7 @@
 """The reader that all trainers share, and `Ragged`."""
 
 import bz2
+import csv
 import functools
 import gzip
 import itertools
@@ -17,6 +18,7 @@ from lexmill import Ragged, Tokenizer, Word2Vec
 
 TEXT = "café au lait\n\ncafé noir\n"
 RECORDS = "".join(json.dumps({"id": 1, "text": line}) + "\n" for line in TEXT.splitlines())
+TABLE = 'Id,Text\n1,café au lait\n2,\n3,"café noir"\n'
 
 
 def with_largest_window(text):
@@ -29,7 +31,7 @@ def counts(path, **options):
     return dict(zip(wv, wv.counts.tolist(), strict=True))
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.txt", TEXT), ("a.jsonl", RECORDS)])
+@pytest.mark.parametrize(("name", "text"), [("a.txt", TEXT), ("a.jsonl", RECORDS), ("a.csv", TABLE)])
 @pytest.mark.parametrize(
     "save",
     [
@@ -59,8 +61,13 @@ def test_files_as_people_save_them(name, text, save, tmp_path):
         ("a.jsonl", b'{"text": "a"}\n{"body": "b"}\n', "line 2.*field="),
         ("a.jsonl", b'{"text": null}\n', "line 1.*string"),
         ("a.jsonl", b'{"a": ' + b"[" * 10**6, "line 1"),
+        ("a.csv", b"id;review\n1;good\n", r'no field "text".*\["id", "review"\].*field='),
+        ("a.csv", b"text,id\na,1\nb, c,2\n", "line 3: 3 cells"),
+        ("a.csv", b'id,text\n1,a\n2,"b\n3,c\n', "line 3: a quote is never closed"),
+        ("a.csv", TABLE.encode("cp1252"), "line 2.*encoding="),
+        ("a.csv", TABLE.encode("utf-16-le"), "encoding="),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_a_bad_file_names_its_cause(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
@@ -119,12 +126,32 @@ def test_a_long_text_in_another_encoding_is_exact_or_refused(encoding, tok, tmp_
         tok.encode_files(tmp_path / "a.txt", tmp_path / "ids", encoding=encoding)
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "columns"),
+    [(",", ["body"]), *itertools.product(",;\t", [["id", "body"], ["body", "a, b; c"]])],
+)
+def test_a_csv_column_is_what_python_wrote(delimiter, columns, tok, tmp_path):
+    rng = random.Random(0)
+    texts = ["".join(rng.choices('aé語 ,;\t"\r\n', k=rng.randrange(30))) for _ in range(9000)]
+    with (tmp_path / "a.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = (dict.fromkeys(columns, "x") | {"body": text} for text in texts)
+        writer = csv.DictWriter(file, columns, delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(rows)
+    (tmp_path / "empty.csv").touch()
+    (tmp_path / "unused.csv").write_text("id,body\n,\n \n")
+    files = [tmp_path / "empty.csv", tmp_path / "unused.csv", tmp_path / "a.csv"]
+    assert tok.decode_batch(tok.encode_files(files, tmp_path / "ids", field="body")) == texts
+    whole = tok.encode_files(files[2], tmp_path / "ids", document="file")
+    assert tok.decode_batch(whole) == [files[2].read_bytes().decode()]
+
+
 def test_a_field_is_never_ignored(tmp_path):
     (tmp_path / "part-0").write_text(RECORDS)
     (tmp_path / "part-1").write_bytes(bz2.compress(b""))
     assert counts(tmp_path, field="text") == {"café": 2, "au": 1, "lait": 1, "noir": 1}
-    (tmp_path / "plain.csv").write_text("text\nnoir\n")
-    with pytest.raises(ValueError, match=r"plain\.csv: field= is for JSONL"):
+    (tmp_path / "plain.tsv").write_text("text\nnoir\n")
+    with pytest.raises(ValueError, match=r"plain\.tsv: .*pass its column"):
         counts(tmp_path, field="text")
     (tmp_path / "part-0").rename(tmp_path / "a.jsonl")
     assert counts(tmp_path, field="text")["noir"] == 2

@@ -171,7 +171,7 @@ class Encoder(_native.Tokenizer):
         add_special_tokens: bool = True,
         **options: Unpack[Options],
     ) -> Ragged:
-        """Streams text, JSONL or Parquet files to one flat file of ids, and returns it mapped.
+        """Streams text, JSONL, CSV or Parquet to one flat file of ids, and returns it mapped.
 
         A document is a line with its line end, or a whole text file, or always a record. `dtype`
         defaults to the smallest that fits. Offsets and dtype go to `output` + ".index".

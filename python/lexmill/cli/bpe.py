@@ -66,7 +66,7 @@ def bpe() -> None:
 @options.encoding
 @options.threads
 def train(files: tuple[str, ...], output: str, base: str | None, **settings: Any) -> None:
-    """Learn a vocabulary from text, JSONL or Parquet files."""
+    """Learn a vocabulary from text, JSONL, CSV or Parquet files."""
     paths = options.input_files(files)
     options.check_output(output, *paths, *options.tokenizer_files(base))
     settings["base"] = base and _open(base)

@@ -12,6 +12,7 @@ from .._types import Floats, Source
 from .factorized import FactorizedModel
 from .reading import Files
 from .search import inverse_norms, nearest, unit
+from .splitting import check_kind
 from .svd import truncated_svd
 
 
@@ -93,6 +94,7 @@ class LSA(FactorizedModel):
 
     def _weighted(self, documents: Iterable[Any], job: Job) -> _native.Sparse:
         corpus = self._read(_sources.sentence_parts(documents), job)
+        check_kind(corpus.counts()[0], self.wv._keys)
         corpus.restrict((self.wv._keys, np.zeros(len(self.wv), np.int64)), None, job)
         matrix = corpus.term_counts(job)
         if self.idf is not None:

@@ -19,7 +19,7 @@ class Files(TypedDict, total=False):
     """What `fit` takes beside, or in place of, its source."""
 
     files: Iterable[Path]
-    #: The text's field in JSONL and Parquet files. The default is "text".
+    #: The text's field in JSONL, CSV and Parquet files. The default is "text".
     field: str
     encoding: str | None
 

@@ -51,7 +51,12 @@ def read_distinct(
     """The distinct words of some sentences, and the sentences as indices into them."""
     corpus = _native.Corpus(_sources.sentence_parts(sentences), rules.engine(), LARGE, LARGE, job)
     words = corpus.counts()[0]
+    check_kind(words, known)
+    return words, Ragged(*corpus.ids(job))
+
+
+def check_kind(words: _native.Keys, known: _native.Keys) -> None:
+    """Words of the other kind would all be unknown, and give zeros."""
     if len(words) and words.has_items != known.has_items:
         kinds = ["integers" if own.has_items else "text" for own in (words, known)]
         raise TypeError("the sentences hold {}, but the keys are {}".format(*kinds))
-    return words, Ragged(*corpus.ids(job))

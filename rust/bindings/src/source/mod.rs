@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use lexmill::runtime::input::{self, Chunk, Layout, Recut, TextReader};
+use lexmill::runtime::input::{self, Chunk, Chunks, Layout, Recut};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
@@ -30,13 +30,17 @@ impl TextFile {
     #[new]
     fn new(
         path: PathBuf,
-        whole: bool,
-        field: Option<String>,
+        layout: &str,
+        field: String,
         encoding: Option<String>,
         share: (usize, usize),
     ) -> Self {
-        let plain = if whole { Layout::Whole } else { Layout::Lines };
-        let layout = field.map_or(plain, |field| Layout::Records { field });
+        let layout = match layout {
+            "records" => Layout::Records { field },
+            "table" => Layout::Table { field },
+            "whole" => Layout::Whole,
+            _ => Layout::Lines,
+        };
         Self(input::TextFile { path, layout, encoding, share })
     }
 }
@@ -50,7 +54,7 @@ pub trait PartReader {
     /// Adds about a chunk's worth of the open part. Returns whether there may be more.
     fn read(&mut self, py: Python, units: &mut VecDeque<Self::Unit>) -> PyResult<bool>;
 
-    fn file_units(file: TextReader) -> FileUnits<Self::Unit>;
+    fn file_units(file: Chunks) -> FileUnits<Self::Unit>;
 }
 
 type FileUnits<T> = Box<dyn Iterator<Item = lexmill::Result<T>> + Send>;
@@ -90,7 +94,7 @@ impl<R: PartReader> Source<R> {
             };
             if let Ok(file) = part.cast::<TextFile>() {
                 let file = file.get().0.clone();
-                let opened = py.detach(|| TextReader::open(file));
+                let opened = py.detach(|| file.open());
                 self.file = Some(R::file_units(opened.map_err(crate::error::Failure::from)?));
             } else {
                 self.reader.open(part)?;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use lexmill::embed::{Sentences, Words};
-use lexmill::runtime::input::{CHUNK_BYTES, TextReader};
+use lexmill::runtime::input::{CHUNK_BYTES, Chunks};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyString};
@@ -167,7 +167,7 @@ impl PartReader for SentenceReader {
         }
     }
 
-    fn file_units(file: TextReader) -> FileUnits<Sentences> {
+    fn file_units(file: Chunks) -> FileUnits<Sentences> {
         Box::new(file.map(|chunk| chunk.map(Sentences::Text)))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use lexmill::bpe::{Clip, Side};
-use lexmill::runtime::input::{CHUNK_BYTES, Chunk, TextReader, Texts};
+use lexmill::runtime::input::{CHUNK_BYTES, Chunk, Chunks, Texts};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -222,7 +222,7 @@ impl PartReader for StringReader {
         Ok(has_more)
     }
 
-    fn file_units(file: TextReader) -> FileUnits<Chunk> {
-        Box::new(file)
+    fn file_units(file: Chunks) -> FileUnits<Chunk> {
+        file
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use lexmill::crf::{Observations, Sentences, Tokens};
-use lexmill::runtime::input::TextReader;
+use lexmill::runtime::input::Chunks;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyList, PyString, PyTuple};
@@ -116,7 +116,7 @@ impl PartReader for TokenReader {
         Ok(has_more)
     }
 
-    fn file_units(_: TextReader) -> FileUnits<Sentences> {
+    fn file_units(_: Chunks) -> FileUnits<Sentences> {
         unreachable!("a tagger's sentences come from Python")
     }
 }

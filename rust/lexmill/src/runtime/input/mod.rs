@@ -5,6 +5,7 @@ mod json_lines;
 mod open;
 mod reader;
 mod recut;
+mod table;
 mod texts;
 mod transcode;
 
@@ -14,7 +15,7 @@ pub use open::{
     Stream, line_end, lines, open_bytes, open_text, other_encoding, push_replacing_surrogates,
     read_to_string, utf8,
 };
-pub use reader::{Block, Layout, TextFile, TextReader};
+pub use reader::{Block, Chunks, Layout, TextFile};
 pub use recut::{Recut, Unit};
 pub use texts::{Chunk, Part, Texts};
 pub use transcode::decoded;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::open::{Stream, line_end, open_text, utf8};
+use super::table::TableReader;
 use super::{CHUNK_BYTES, Chunk, Texts, json_lines};
 use crate::runtime::{IoContext, Result};
 
@@ -18,6 +19,10 @@ pub enum Layout {
     Records {
         field: String,
     },
+    /// One column of a CSV file.
+    Table {
+        field: String,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +32,17 @@ pub struct TextFile {
     pub encoding: Option<String>,
     /// (i, n) takes only the i-th of every n blocks, so that n readers share the file.
     pub share: (usize, usize),
+}
+
+pub type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
+
+impl TextFile {
+    pub fn open(self) -> Result<Chunks> {
+        Ok(match &self.layout {
+            Layout::Table { field } => Box::new(TableReader::open(&self, field)?.chunks()),
+            _ => Box::new(TextReader::open(self)?),
+        })
+    }
 }
 
 /// Part of a file, as it was read.
@@ -43,16 +59,16 @@ impl Block {
         let text = utf8(&bytes, &file.path, first_line)?;
         let ends = match &file.layout {
             Layout::Lines => memchr::memchr_iter(line_end, &bytes).map(|at| at + 1).collect(),
-            Layout::Whole => Vec::new(),
             Layout::Records { field } => {
                 return json_lines::parse(text, line_end, field, &file.path, first_line);
             }
+            _ => Vec::new(),
         };
         Ok(Texts { joined: text.to_owned(), ends, continues: false })
     }
 }
 
-pub struct TextReader {
+struct TextReader {
     file: Arc<TextFile>,
     stream: Option<Stream>,
     /// Read, but not yet handed out.
@@ -66,7 +82,7 @@ pub struct TextReader {
 }
 
 impl TextReader {
-    pub fn open(file: TextFile) -> Result<Self> {
+    fn open(file: TextFile) -> Result<Self> {
         let stream = Some(open_text(&file.path, file.encoding.as_deref())?);
         Ok(Self {
             file: Arc::new(file),
@@ -107,8 +123,8 @@ impl TextReader {
         let (bytes, line_end) = self.read_block(stream)?;
         let is_whole_lines = match self.file.layout {
             Layout::Lines => !self.mid_text && bytes.last() == Some(&line_end),
-            Layout::Whole => false,
             Layout::Records { .. } => true,
+            _ => false,
         };
         let block = Block { file: self.file.clone(), first_line: self.next_line, line_end, bytes };
         self.next_line += memchr::memchr_iter(line_end, &block.bytes).count();
