@@ -66,8 +66,10 @@ def list_files(paths: Path | Iterable[Path]) -> list[pathlib.Path]:
     return files
 
 
-def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Fails before the work if the result has no folder, or would replace an input."""
     target = pathlib.Path(output)
+    target.parent.stat()
     for path in inputs if target.exists() else ():
         if path is not None and pathlib.Path(path).exists() and target.samefile(path):
             raise ValueError(f"{output} is an input too; write to another path")
@@ -85,11 +87,13 @@ def parts_by_file(
     whole: bool = False,
     share: tuple[int, int] = (0, 1),
 ) -> Iterator[Iterable[Any]]:
-    """With a `share` of (i, n), only the i-th of every n blocks of each file is taken."""
+    """With a `share` of (i, n), only the i-th of n parts of each file is taken."""
     name, label = "text" if field is None else field, encoding_label(encoding)
     # Where no name marks a file as records, a field can only be meant for them all.
     all_are_records = field is not None and not names_records(files)
     for path in files:
+        # Else one reader would get every file that is a single block.
+        share = ((share[0] + 1) % share[1], share[1])
         suffix, is_piped_records = content_suffix(path), field is not None and not path.is_file()
         if suffix == ".parquet":
             yield _parquet_parts(path, name, share)
@@ -125,8 +129,11 @@ def _parquet_parts(path: pathlib.Path, field: str, share: tuple[int, int]) -> It
                     f"no field {field!r} among {names}; name one with field= (--field)"
                 )
             batches = file.iter_batches(batch_size=1024, columns=[field], use_threads=False)
-            own = itertools.islice(batches, share[0], None, share[1])
-            yield from _arrow_parts(batch.column(0) for batch in own)
+            index, count = share
+            yield from _arrow_parts(
+                own.column(0)[len(own) * index // count : len(own) * (index + 1) // count]
+                for own in batches
+            )
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
 

@@ -83,7 +83,9 @@ def _count(n: int) -> int:
 
 
 def _shaped(name: str, values: Any, dtype: Any, shape: tuple[int, ...]) -> Array:
-    array = np.ascontiguousarray(values, dtype)
+    given, array = np.asarray(values), np.ascontiguousarray(values, dtype)
+    if array.dtype.kind == "b" and given.dtype.kind != "b" and (given < 0).any():
+        raise ValueError(f"{name} has negative values; give 1 for a step to keep and 0 to skip")
     if array.shape != shape:
         raise ValueError(f"{name} must have the shape {shape}, not {array.shape}")
     return array

@@ -26,9 +26,15 @@ def _version(path: pathlib.Path) -> tuple[int, int] | None:
     return None
 
 
+def _map_again(path: pathlib.Path, modified: int) -> Ragged:
+    if path.stat().st_mtime_ns != modified:
+        raise ValueError(f"{path} has changed since its ids were pickled; open it with Ragged.load")
+    return Ragged.load(path)
+
+
 class _Mapping(NamedTuple):
     file: pathlib.Path
-    version: object
+    version: tuple[int, int] | None
     ids: Array
     offsets: Integers
 
@@ -80,9 +86,10 @@ class Ragged:
             (mapped := self._mapped_from)
             and mapped.ids is self.ids
             and mapped.offsets is self.offsets
+            and mapped.version
             and mapped.version == _version(mapped.file)
         ):
-            return Ragged.load, (mapped.file,)
+            return _map_again, (mapped.file, mapped.version[1])
         return Ragged, (np.asarray(self.ids), self.offsets)
 
     def __len__(self) -> int:

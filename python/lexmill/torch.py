@@ -70,7 +70,8 @@ class CRF(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     The work is done on the CPU in float32: tensors on another device are copied there and back.
     Steps whose mask is 0 are skipped, wherever they are. `constraints`, from
-    `lexmill.chain.constraints`, apply to both the likelihood and decoding.
+    `lexmill.chain.constraints`, apply to both the likelihood and decoding: tags that break them
+    have a log-likelihood of -inf.
     """
 
     def __init__(
@@ -114,7 +115,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         scores = (self.transitions, self.start_transitions, self.end_transitions)
         values: torch.Tensor = _LogLikelihood.apply(ids, options, emissions, *scores)  # type: ignore[no-untyped-call, unused-ignore]
         if reduction == "token_mean":
-            return values.sum() / (ids.size if mask is None else mask.count_nonzero())
+            return values.sum() / max(1, ids.size if mask is None else int(mask.count_nonzero()))
         return (
             values if reduction == "none" else values.sum() if reduction == "sum" else values.mean()
         )

@@ -170,6 +170,14 @@ def test_dropout_is_seeded_lossless_and_as_strong_as_the_references():
     assert len(own.encode("some words", dropout=1.0)) == len("some words")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_dropout_is_as_strong_a_text_a_call_as_in_a_batch(seed):
+    tok, texts = fresh("gpt2")[0], [f" the {number}" for number in range(3000)]
+    in_a_batch = len(tok.encode_batch(texts, dropout=0.2, seed=seed).ids)
+    singly = sum(len(tok.encode(text, dropout=0.2, seed=seed)) for text in texts)
+    assert singly == pytest.approx(in_a_batch, rel=0.03)
+
+
 @pytest.mark.parametrize("word", [" international", "a" * 9, "-" * 90])
 def test_dropout_gives_each_token_as_often_as_the_reference_does(word, simd):
     own, reference = fresh("gpt2")
@@ -365,10 +373,13 @@ def test_a_ragged_keeps_its_values_in_files_and_pickles(tmp_path):
     path, ids = tmp_path / "ids", np.arange(10**6).astype(">u4")
     Ragged(ids, [0, len(ids)]).save(path)
     mapped = Ragged.load(path)
-    assert len(pickle.dumps(mapped)) < 1000
+    by_path = pickle.dumps(mapped)
+    assert len(by_path) < 1000
     if sys.platform != "win32":
         Ragged(ids[:1], [0, 1]).save(path)
     assert (pickle.loads(pickle.dumps(mapped)).ids == ids).all()
+    with pytest.raises(ValueError, match="has changed"):
+        pickle.loads(by_path)
 
 
 def test_a_long_text_is_read_whatever_its_class(tok):

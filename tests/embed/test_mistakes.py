@@ -80,3 +80,10 @@ def test_resuming_on_a_part_of_the_corpus(kind, tmp_path):
     with pytest.raises(ValueError, match="same corpus"):
         kind.load(tmp_path / "run").resume(TOPICS[:-1])
     assert kind.load(tmp_path / "run").resume(TOPICS).epochs_done == 5
+
+
+def test_a_checkpoint_with_no_folder_leaves_the_corpus_unread(tmp_path):
+    corpus = iter(TOPICS)
+    with pytest.raises(FileNotFoundError):
+        Word2Vec().fit(corpus, checkpoint=tmp_path / "missing" / "run")
+    assert list(corpus) == TOPICS

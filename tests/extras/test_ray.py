@@ -4,6 +4,8 @@ import time
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 import ray
 
@@ -92,6 +94,21 @@ def test_a_data_set_of_one_block_is_shared(rows, sizes):
     dataset = ray.data.from_items([{"text": "a"}] * rows, override_num_blocks=1)
     shards = lexmill.ray.cluster.shards(dataset, len(sizes))
     assert [len(list(lexmill._sources.read_texts(own.parts(False)))) for own in shards] == sizes
+
+
+@pytest.mark.parametrize("suffix", ["txt", "csv", "parquet"])
+def test_small_files_are_shared_evenly(suffix, tmp_path):
+    texts = [f"{number}\n" for number in range(120)]
+    for start in range(12):
+        path, table = tmp_path / f"{start}.{suffix}", pa.table({"text": texts[start::12]})
+        if suffix == "txt":
+            path.write_text("".join(texts[start::12]))
+        else:
+            (pyarrow.csv.write_csv if suffix == "csv" else pyarrow.parquet.write_table)(table, path)
+    shards = lexmill.ray.cluster.shards(tmp_path, 4)
+    read = [list(lexmill._sources.read_texts(own.parts(False))) for own in shards]
+    assert list(map(len, read)) == [30] * 4
+    assert sorted(text for own in read for text in own) == sorted(texts)
 
 
 def test_another_actors_cpu_is_not_waited_for():

@@ -77,3 +77,16 @@ def test_a_second_derivative_is_refused():
     torch.testing.assert_close(gradient, plain)
     with pytest.raises(RuntimeError, match="no second derivative"):
         gradient.square().sum().backward()
+
+
+def test_a_batch_with_no_tokens_teaches_nothing():
+    (emissions, labels, mask), layer = inputs(3), CRF(3, batch_first=True)
+    loss = layer(emissions, labels, torch.zeros_like(mask), "token_mean")
+    loss.backward()
+    assert not any(own.any() for own in (loss, emissions.grad, layer.transitions.grad))
+
+
+def test_an_additive_mask_is_refused():
+    emissions, labels, mask = inputs(3)
+    with pytest.raises(ValueError, match="negative"):
+        CRF(3, batch_first=True)(emissions, labels, torch.where(mask.bool(), 0.0, -1e4))

@@ -31,7 +31,9 @@ def counts(path, **options):
     return dict(zip(wv, wv.counts.tolist(), strict=True))
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.txt", TEXT), ("a.jsonl", RECORDS), ("a.csv", TABLE)])
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.txt", TEXT), ("a.jsonl", RECORDS), ("a.csv", TABLE)]
+)
 @pytest.mark.parametrize(
     "save",
     [

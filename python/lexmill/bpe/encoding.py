@@ -182,7 +182,7 @@ class Encoder(_native.Tokenizer):
         if not files:
             raise ValueError("there are no files to encode; check the paths")
         for path in outputs:
-            _sources.refuse_overwrite(path, files)
+            _sources.check_output(path, files)
         smallest = "uint16" if self.vocab_size <= 1 << 16 else "uint32"
         name = smallest if dtype is None else _dtype_name(dtype)
         end = None if end_token is None else self._id(end_token)

@@ -40,10 +40,10 @@ def check_output(path: str | None, *sources: Any) -> None:
         return
     if path == "-":
         raise ValueError("the output must be a file; for one named -, write ./-")
-    _sources.refuse_overwrite(path, sources)
     target = pathlib.Path(path)
     if not target.parent.is_dir() or target.is_dir():
         raise ValueError(f"cannot write {path}: give a file's name in a folder that exists")
+    _sources.check_output(path, sources)
     reads_stdin = "-" in map(str, sources)
     if reads_stdin and target.exists() and os.path.samestat(target.stat(), os.fstat(0)):
         raise ValueError(f"{path} is an input too; write to another path")

@@ -122,7 +122,7 @@ class IterativeModel(CorpusModel):
     ) -> Self:
         if checkpoint is not None:
             inputs = _sources.corpus_files(source, files.get("files"))
-            _sources.refuse_overwrite(checkpoint, inputs)
+            _sources.check_output(checkpoint, inputs)
             files = {**files, "files": inputs} if "files" in files else files
         with self._job() as job:
             corpus = self._read_units(_sources.corpus_parts(source, **files), job)

@@ -35,7 +35,7 @@ def train_tokenizer(
     """`Tokenizer.train`, with the counting shared among `workers`. The merges are the same."""
     settings["special_tokens"] = string_list(settings.get("special_tokens", ()), "special_tokens")
     trainer = new_trainer(**settings)
-    own = shards(source, max(workers, 1), files, field, encoding)
+    own = shards(source, workers, files, field, encoding)
     with Cluster(_Counter, workers, threads) as cluster:
         for counts in cluster.call("count", settings, each=own):
             trainer.add_counts(counts)
@@ -53,7 +53,7 @@ def encode(
 ) -> Any:
     """Sets a column of token ids in a Ray Data set, by `map_batches` on Arrow blocks.
 
-    Dropout starts from `seed` in each block, so equal blocks get equal ids.
+    With a `seed`, blocks of the same texts get the same dropout.
     """
     options = {"threads": 1, "progress": False, **options}
 

@@ -19,12 +19,16 @@ class WorkerLostError(ConnectionError):
     """A worker died. The checkpoint, if there is one, holds the last whole epoch."""
 
 
+def _check_count(workers: int) -> None:
+    if workers < 1:
+        raise ValueError(f"workers must be at least 1, not {workers}")
+
+
 class Cluster:
     """Starts `count` actors of a class, and ends them on leaving its `with` block."""
 
     def __init__(self, worker: type, count: int, threads: int | None) -> None:
-        if count < 1:
-            raise ValueError(f"workers must be at least 1, not {count}")
+        _check_count(count)
         if not ray.is_initialized():
             ray.init()
         share = ray.cluster_resources().get("CPU", 1) / count
@@ -95,6 +99,7 @@ def shards(
     encoding: str | None = None,
 ) -> list[Shard]:
     """Call it before a `Cluster` takes the CPUs, which a data set needs for its tasks."""
+    _check_count(count)
     shard = functools.partial(Shard, field=field, encoding=encoding)
     if isinstance(source, str | os.PathLike) or files is not None:
         paths = [path.resolve() for path in _sources.corpus_files(source, files)]

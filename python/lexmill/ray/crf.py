@@ -1,7 +1,7 @@
 """A CRF from the gradients of shards. The driver chooses the features and runs L-BFGS."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def fit_crf(
     if not is_path and not (isinstance(source, tuple) and len(source) == 2):
         raise TypeError("the source of a CRF is a CoNLL file, or the pair (X, y)")
     X, y = read_conll(source) if is_path else source
-    labels, traffic = list(y), []
+    labels, traffic = [list(own) if isinstance(own, Iterator) else own for own in y], []
 
     with Cluster(_Shard, workers, model.threads) as cluster:
 

@@ -142,9 +142,9 @@ def fit_vectors[Model: (Word2Vec, FastText)](
         raise ValueError(f"rounds must be at least 1, not {rounds}")
     model._check_values()
     model._check_initial(initial)
-    own = shards(source, max(workers, 1), **files)
+    own = shards(source, workers, **files)
     if checkpoint is not None:
-        _sources.refuse_overwrite(checkpoint, (path for shard in own for path in shard.files))
+        _sources.check_output(checkpoint, (path for shard in own for path in shard.files))
     blank = type(model)(**model.get_params())
     with Cluster(_Worker, workers, model.threads) as cluster, model._job() as job:
 

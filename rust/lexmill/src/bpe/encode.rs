@@ -149,6 +149,9 @@ impl<'a> Encoder<'a> {
             let mut sink = IdSink::<false>(PieceEncoder { model, scratch, rows: ids });
             return pipeline.run(text, run, workspace, &mut sink);
         }
+        if let Some(dropper) = &mut self.dropout {
+            dropper.begin(text);
+        }
         let mut sink = PieceSink {
             encoder: PieceEncoder { model, scratch, rows },
             ids: &mut ids.values,

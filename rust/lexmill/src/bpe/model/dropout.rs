@@ -8,6 +8,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{mask32x16, u32x16};
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::columns::{NO_CANDIDATE, PLACE_BITS, PLACE_MASK, least_candidates};
 use super::pairs::{LANES, Lanes, NO_RANK};
@@ -40,6 +41,12 @@ impl Dropper {
         );
         let threshold = (probability * f64::from(1u32 << 31)) as u32;
         Ok(Self { rng: seeded_rng(seed, stream), threshold, groups: Vec::new() })
+    }
+
+    /// Makes the draws depend on the text. Else calls with one seed would all start with the same
+    /// few, and short texts would get too much dropout or too little.
+    pub fn begin(&mut self, text: &str) {
+        self.rng = seeded_rng(self.rng.next_u64(), xxh3_64(text.as_bytes()));
     }
 
     pub(super) fn keeps(&mut self) -> bool {
