@@ -15,7 +15,7 @@ from ._extras import require
 from ._types import Path, Source
 from .ragged import Ragged
 
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zstd"}
+_COMPRESSED = {".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd"}
 _RECORDS = {".jsonl", ".jsonlines", ".ndjson", ".json"}
 #: Python's names for encodings that the WHATWG standard, and so the engine, spells otherwise.
 _ENCODINGS = {

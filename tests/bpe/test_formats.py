@@ -50,6 +50,26 @@ def test_vocab_and_merges(tok, tmp_path):
     assert loaded.encode_batch(TEXTS).tolist() == tok.encode_batch(TEXTS).tolist()
 
 
+@pytest.mark.parametrize(
+    ("settings", "is_bytes"), [({"end_of_word_suffix": "</w>"}, False), ({"pattern": r"\S+"}, True)]
+)
+def test_merges_with_an_end_of_word_mark(settings, is_bytes, tmp_path):
+    trained = Tokenizer.train(["<w>a</w> <w>low</w> b</w>"], **settings)
+    files = tokenizers.Tokenizer.from_str(trained.to_str()).model.save(str(tmp_path))
+    if is_bytes:
+        assert Tokenizer.from_vocab_merges(*files).merges == trained.merges
+    else:
+        with pytest.raises(ValueError, match="not of bytes"):
+            Tokenizer.from_vocab_merges(*files)
+
+
+def test_a_dict_of_roles_is_not_taken_for_its_keys(tok):
+    with pytest.raises(TypeError, match="dict of their roles"):
+        Tokenizer.from_str(tok.to_str()).add_special_tokens({"pad_token": "[PAD]"})
+    again = Tokenizer.train(["a"], special_tokens=tok.special_tokens)
+    assert list(again.special_tokens) == list(tok.special_tokens)
+
+
 def assert_like_tiktoken(path, pattern, special_tokens):
     own = Tokenizer.from_tiktoken(path, pattern=pattern, special_tokens=special_tokens)
     ranks = {

@@ -48,6 +48,8 @@ def test_bpe_through_pipes(run, tmp_path):
 
 def test_piped_records_and_a_tokenizers_folder(run, tok, tmp_path):
     assert int(run("bpe count tok.json --field f", stdin='{"f": "a b"}')) == tok.count_tokens("a b")
+    printed = run("bpe encode tok.json --field f", stdin='{"f": "a"}\n{"f": "b"}')
+    assert run("bpe decode tok.json", stdin=printed) == "a\nb"
     tok.save(tmp_path / "tokenizer.json")
     assert "is an input too" in run("bpe encode . topics.txt -o tokenizer.json", status=1)
     assert "is an input too" in run(

@@ -9,6 +9,7 @@ import json
 import lzma
 import pickle
 import random
+import shutil
 from compression import zstd
 
 import numpy as np
@@ -68,13 +69,28 @@ def test_files_as_people_save_them(name, text, save, tmp_path):
         ("a.csv", b'id,text\n1,a\n2,"b\n3,c\n', "line 3: a quote is never closed"),
         ("a.csv", TABLE.encode("cp1252"), "line 2.*encoding="),
         ("a.csv", TABLE.encode("utf-16-le"), "encoding="),
+        ("a.txt", RECORDS.encode(), 'JSON records; pass field="text"'),
+        ("a.jsonl", json.dumps({"text": "é", "a": float("nan")}).encode(), "line 1.*no NaN"),
+        ("a.json", b'[{"text": "a"}]', "lines=True"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_a_bad_file_names_its_cause(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         counts(tmp_path / name)
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar", "zip"])
+def test_an_archive_is_refused(kind, tmp_path):
+    (tmp_path / "a.txt").write_text(TEXT, "utf-8")
+    with pytest.raises(ValueError, match="an archive; unpack it"):
+        counts(shutil.make_archive(tmp_path / "all", kind, tmp_path, "a.txt"))
+
+
+def test_joined_files_of_records_each_with_a_bom(tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(RECORDS.encode("utf-8-sig") * 2)
+    assert counts(tmp_path)["café"] == 4
 
 
 def test_a_lone_cr_ends_a_line_only_in_a_file_with_no_other_line_end(tmp_path):

@@ -1,6 +1,6 @@
 """The settings of BPE training."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 from .. import _native
@@ -32,6 +32,8 @@ class TrainSettings(TypedDict, total=False):
 def string_list(strings: Iterable[str], setting: str) -> list[str]:
     if isinstance(strings, str):
         raise TypeError(f"{setting} must be a list of strings, not one str")
+    if isinstance(strings, Mapping) and any(isinstance(v, str | list) for v in strings.values()):
+        raise TypeError(f"{setting} must be a list of the tokens, not a dict of their roles")
     return list(strings)
 
 

@@ -144,12 +144,15 @@ def _printed_ids(path: pathlib.Path) -> Iterator[Ragged]:
 @options.inputs
 @click.option("--skip-special", is_flag=True, help="Leave special tokens out.")
 def decode(tokenizer: str, files: tuple[str, ...], skip_special: bool) -> None:
-    """Print the text of lines of ids, or of token files."""
-    model = _open(tokenizer)
+    """Print the text of lines of ids, or of token files. Each document starts a line."""
+    model, is_mid_line = _open(tokenizer), False
     for path in options.input_files(files):
         is_token_file = str(path) != "-" and pathlib.Path(index_path(path)).exists()
         for rows in Ragged.load(path).blocks() if is_token_file else _printed_ids(path):
-            text = "".join(model.decode_batch(rows, skip_special, progress=False))
+            texts = model.decode_batch(rows, skip_special, progress=False)
+            are_open = [is_mid_line, *(not own.endswith(("\n", "\r")) for own in texts)]
+            is_mid_line = are_open.pop() and not sys.stdout.isatty()
+            text = "".join("\n" * before + own for before, own in zip(are_open, texts, strict=True))
             if sys.stdout.isatty():
                 text = "\n".join(map(printable, text.expandtabs().splitlines())) + "\n"
             sys.stdout.write(text)

@@ -9,10 +9,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::Spec;
-use crate::bpe::Tokenizer;
 use crate::bpe::added::AddedToken;
 use crate::bpe::model::Tables;
 use crate::bpe::model::alphabet::ModelOptions;
+use crate::bpe::{Tokenizer, byte_level};
 use crate::runtime::input::{Append, Texts, lines, read_to_string};
 use crate::runtime::{Result, ensure, invalid};
 
@@ -109,6 +109,12 @@ impl Tokenizer {
             );
         }
         ensure!(!merges.0.is_empty(), "{}: the file has no merges", merges_path.display());
+        ensure!(
+            merges.are_of_bytes(),
+            "{}: the merges are of characters or marked words, not of bytes; load the model's \
+             tokenizer.json",
+            merges_path.display()
+        );
         let tables = tables(&vocab, &merges).map_err(|error| error.at(merges_path.display()))?;
         let mut spec = Spec::byte_level(pattern)?;
         spec.add_tokens(
@@ -238,6 +244,15 @@ impl Merges {
     fn push_line(&mut self, line: &str) -> bool {
         let halves = line.split_once(' ').filter(|(_, right)| !right.contains(' '));
         halves.map(|(left, right)| [left, right].map(|half| self.0.push(half))).is_some()
+    }
+
+    /// Among bytes, a token that ends in an end-of-word mark could only come of a merge.
+    fn are_of_bytes(&self) -> bool {
+        let Self(halves) = self;
+        let merged = |rank| &halves.joined[halves.range(2 * rank).start..halves.ends[2 * rank + 1]];
+        let is_built = |marked| (0..halves.len() / 2).any(|rank| merged(rank) == marked);
+        halves.iter().find(|half| half.ends_with("</w>")).is_none_or(is_built)
+            && byte_level::unspell(&halves.joined, &mut Vec::new())
     }
 }
 

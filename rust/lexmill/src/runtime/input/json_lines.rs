@@ -20,6 +20,8 @@ pub(super) fn parse(
     let path = path.display();
     let mut texts = Texts { joined: String::with_capacity(lines.len()), ..Texts::default() };
     for (number, line) in (first_line..).zip(lines.split(char::from(line_end))) {
+        // Files that were joined each bring their BOM.
+        let line = line.trim_start_matches('\u{feff}');
         if line.trim_ascii_start().is_empty() {
             continue;
         }
@@ -27,7 +29,12 @@ pub(super) fn parse(
         let record = parser.deserialize_map(Record { field, text: &mut texts.joined });
         let found = record.and_then(|found| parser.end().map(|()| found)).map_err(|error| {
             let cause = error.to_string().replace("at line 1 column", "at column");
-            invalid!("{path}, line {number}: {cause}")
+            let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+            let remedy = match rest.starts_with("NaN") || rest.starts_with("Infinity") {
+                true => "; JSON has no NaN or Infinity, so write null",
+                false => "",
+            };
+            invalid!("{path}, line {number}: {cause}{remedy}")
         })?;
         ensure!(
             found,
@@ -36,6 +43,18 @@ pub(super) fn parse(
         texts.end_text();
     }
     Ok(texts)
+}
+
+/// Refuses plain lines that start with two records, whose keys and escapes would pass for text.
+pub(super) fn check_not_records(lines: &str, line_end: u8, path: &Path) -> Result<()> {
+    let second_end = memchr::memchr_iter(line_end, lines.as_bytes()).nth(1);
+    let two = &lines[..second_end.unwrap_or(lines.len())];
+    ensure!(
+        !two.starts_with('{') || !parse(two, line_end, "text", path, 1).is_ok_and(|t| t.len() == 2),
+        "{}: the lines are JSON records; pass field=\"text\" (--field text), or name the file .jsonl",
+        path.display()
+    );
+    Ok(())
 }
 
 /// Appends the value of `field` to `text`, and says whether there was one.
@@ -48,7 +67,7 @@ impl<'de> Visitor<'de> for Record<'_> {
     type Value = bool;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("one JSON object on each line")
+        formatter.write_str("one JSON object on each line, as pandas writes with lines=True")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<bool, A::Error> {

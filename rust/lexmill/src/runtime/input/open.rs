@@ -55,8 +55,22 @@ pub fn other_encoding(label: Option<&str>) -> Result<Option<&'static Encoding>> 
     Ok(label.map(named).transpose()?.filter(|&found| found != encoding_rs::UTF_8))
 }
 
+/// What to do with a file that starts so, if it only holds its text. A tar archive is valid UTF-8.
+fn container(start: &[u8]) -> Option<&'static str> {
+    match (start, start.get(257..265)) {
+        ([b'P', b'K', 3, 4, ..], _) | (_, Some(b"ustar\x0000" | b"ustar  \0")) => {
+            Some("it is an archive; unpack it first")
+        }
+        ([b'P', b'A', b'R', b'1', 0x15, ..], _) => Some("it is Parquet; name it .parquet"),
+        _ => None,
+    }
+}
+
 /// Checks a block of a file, which starts on line `first_line`.
 pub fn utf8<'a>(bytes: &'a [u8], path: &Path, first_line: usize) -> Result<&'a str> {
+    if let Some(remedy) = container(bytes).filter(|_| first_line == 1) {
+        return Err(invalid!("{}: {remedy}", path.display()));
+    }
     let remedy = "if the file has another encoding, name it with encoding= (--encoding)";
     let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
         let line = first_line

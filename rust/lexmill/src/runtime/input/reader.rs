@@ -58,7 +58,12 @@ impl Block {
         let Self { file, first_line, line_end, bytes } = self;
         let text = utf8(&bytes, &file.path, first_line)?;
         let ends = match &file.layout {
-            Layout::Lines => memchr::memchr_iter(line_end, &bytes).map(|at| at + 1).collect(),
+            Layout::Lines => {
+                if first_line == 1 {
+                    json_lines::check_not_records(text, line_end, &file.path)?;
+                }
+                memchr::memchr_iter(line_end, &bytes).map(|at| at + 1).collect()
+            }
             Layout::Records { field } => {
                 return json_lines::parse(text, line_end, field, &file.path, first_line);
             }
