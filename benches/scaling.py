@@ -2,7 +2,9 @@
 
 import functools
 import math
+import multiprocessing
 from collections.abc import Iterator
+from multiprocessing.connection import Connection
 
 import embedding
 import tagging
@@ -41,6 +43,34 @@ def trial(job: str, threads: int) -> Trial:
     return lambda: model.fit(sentences, labels), unjudged
 
 
+def in_two_processes(are_together: bool) -> Trial:
+    """Two encoders with a thread each share nothing, so this is what the machine itself allows."""
+    context = multiprocessing.get_context("fork")
+
+    def serve(pipe: Connection) -> None:
+        call, _ = trial("encode_batch", 1)
+        pipe.send("ready")
+        pipe.recv()
+        result = call()
+        pipe.send(len(result))
+        # Ending now would take a core from the other.
+        pipe.recv()
+
+    pipes, far_ends = zip(context.Pipe(), context.Pipe(), strict=True)
+    for pipe, far_end in zip(pipes, far_ends, strict=True):
+        context.Process(target=serve, args=(far_end,), daemon=True).start()
+        pipe.recv()
+
+    def call() -> None:
+        for group in [pipes] if are_together else zip(pipes):
+            for pipe in group:
+                pipe.send("go")
+            for pipe in group:
+                pipe.recv()
+
+    return call, unjudged
+
+
 def amdahl(speed_up: float) -> str:
     serial = max(2 / speed_up - 1, 0)
     return f"{serial:.0%} serial; {math.floor(1 / (serial + (1 - serial) / 32))}x predicted"
@@ -51,3 +81,6 @@ def cases() -> Iterator[Case]:
         threads = {"lexmill": 2, "one thread": 1}
         contenders = {name: functools.partial(trial, job, own) for name, own in threads.items()}
         yield Case(job, contenders, 1.8, enough_seconds=150, remark=amdahl)
+    orders = {"lexmill": True, "in turn": False}
+    contenders = {name: functools.partial(in_two_processes, own) for name, own in orders.items()}
+    yield Case("encode_batch in two processes", contenders, enough_seconds=150)

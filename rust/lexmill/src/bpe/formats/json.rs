@@ -139,8 +139,8 @@ impl Tokenizer {
         } = &self.spec;
         let tokens = &self.model.tables.tokens;
         let texts: Vec<_> = tokens.texts().map(Option::unwrap_or_default).collect();
-        let mut vocab: Vec<_> =
-            texts.iter().copied().zip(0..).filter(|&(_, id)| tokens.has(id)).collect();
+        let mut vocab: Vec<_> = texts.iter().copied().zip(0..).collect();
+        vocab.retain(|&(text, id)| !text.is_empty() || tokens.has(id));
         // Readers number the other added tokens themselves, so where there are gaps they are listed.
         let unlisted = || added_tokens.iter().filter(|token| !tokens.has(token.id));
         if !unlisted().zip(vocab.len() as u32..).all(|(token, id)| token.id == id) {
