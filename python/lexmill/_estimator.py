@@ -116,7 +116,8 @@ class Estimator:
     def save(self, path: Path) -> None:
         """Writes the model, atomically, in lexmill's own format."""
         facts, entries = self._export()
-        settings = {**facts, "params": self._saved_params()}
+        # What the trained arrays say of a setting counts before a later `set_params`.
+        settings = {**facts, "params": self._saved_params() | facts.get("params", {})}
         _model_file.save(path, type(self).__name__, settings, entries)
 
     @classmethod

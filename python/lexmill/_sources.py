@@ -75,9 +75,14 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
             raise ValueError(f"{output} is an input too; write to another path")
 
 
-def names_records(files: Iterable[pathlib.Path]) -> bool:
-    """Whether any is named as JSONL, CSV or Parquet."""
-    return not {*_RECORDS, ".csv", ".parquet"}.isdisjoint(map(content_suffix, files))
+def _shares(
+    files: Sequence[pathlib.Path], index: int, count: int
+) -> Iterable[tuple[pathlib.Path, tuple[int, int]]]:
+    """What one of `count` readers takes: whole files if there are many, or else a part of each."""
+    if len(files) >= 8 * count:
+        return ((path, (0, 1)) for path in files[index::count])
+    # In rotation, or one reader would get every file that is a single block.
+    return ((path, ((index + at) % count, count)) for at, path in enumerate(files))
 
 
 def parts_by_file(
@@ -87,27 +92,26 @@ def parts_by_file(
     whole: bool = False,
     share: tuple[int, int] = (0, 1),
 ) -> Iterator[Iterable[Any]]:
-    """With a `share` of (i, n), only the i-th of n parts of each file is taken."""
+    """With a `share` of (i, n), only the i-th of n parts of the files is taken."""
     name, label = "text" if field is None else field, encoding_label(encoding)
     # Where no name marks a file as records, a field can only be meant for them all.
-    all_are_records = field is not None and not names_records(files)
-    for path in files:
-        # Else one reader would get every file that is a single block.
-        share = ((share[0] + 1) % share[1], share[1])
+    suffixes = map(content_suffix, files)
+    all_are_records = field is not None and {*_RECORDS, ".parquet"}.isdisjoint(suffixes)
+    for path, part in _shares(files, *share):
         suffix, is_piped_records = content_suffix(path), field is not None and not path.is_file()
         if suffix == ".parquet":
-            yield _parquet_parts(path, name, share)
+            yield _parquet_parts(path, name, part)
         elif suffix == ".csv" and (field is not None or not whole):
-            yield [_native.TextFile(path, "table", name, label, share)]
+            yield [_native.TextFile(path, "table", name, label, part)]
         elif suffix == ".tsv" and all_are_records:
             raise ValueError(
                 f"{path}: a TSV file does not say whether its quotes are text; read it with "
                 "pandas or csv, and pass its column"
             )
         elif suffix in _RECORDS or is_piped_records or all_are_records:
-            yield [_native.TextFile(path, "records", name, label, share)]
+            yield [_native.TextFile(path, "records", name, label, part)]
         else:
-            yield [_native.TextFile(path, "whole" if whole else "lines", name, label, share)]
+            yield [_native.TextFile(path, "whole" if whole else "lines", name, label, part)]
 
 
 def file_parts(

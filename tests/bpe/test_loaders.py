@@ -404,3 +404,15 @@ def test_a_mapped_ragged_pickles_as_it_now_is(tmp_path):
     assert len(pickle.dumps(ragged)) < 1000
     ragged.ids = ragged.ids + 1
     assert pickle.loads(pickle.dumps(ragged))[0][0] == 1
+
+
+def test_transformers_settings_are_not_taken_in_silence(tok, tmp_path):
+    with pytest.raises(AttributeError, match="pass padding_side="):
+        tok.padding_side = "left"
+    with pytest.raises(ValueError, match="need max_length="):
+        tok.encode_padded(["a"], truncation=True)
+    (tmp_path / "inner").mkdir()
+    tok.save(tmp_path / "inner" / "tokenizer.json")
+    assert Tokenizer.from_pretrained(tmp_path, subfolder="inner", revision="a").merges == tok.merges
+    with pytest.raises(TypeError, match="add_prefix_space"):
+        Tokenizer.from_pretrained(tmp_path / "inner", add_prefix_space=True)

@@ -318,3 +318,9 @@ def test_no_span_found_scores_nothing(true, predicted):
 def test_strict_scores_are_never_lenient():
     with pytest.raises(ValueError, match="IOE"):
         evaluate_tags([["I-X", "E-X"]], [["I-X", "I-X"]], strict=True)
+
+
+def test_sorting_the_classes_leaves_the_tagger_as_it_is(unsure):
+    own, before = pickle.loads(pickle.dumps(unsure)), list(unsure.classes_)
+    own.classes_.reverse()
+    assert pickle.loads(pickle.dumps(own)).classes_ == before

@@ -4,9 +4,10 @@ import random
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import samples
-from lexmill import LSA, PMI, FastText, GloVe, KeyedVectors, LanguageModel, Word2Vec
+from lexmill import LSA, PMI, FastText, GloVe, KeyedVectors, LanguageModel, Phrases, Word2Vec
 
 TOPICS = samples.topics()
 
@@ -87,3 +88,40 @@ def test_a_checkpoint_with_no_folder_leaves_the_corpus_unread(tmp_path):
     with pytest.raises(FileNotFoundError):
         Word2Vec().fit(corpus, checkpoint=tmp_path / "missing" / "run")
     assert list(corpus) == TOPICS
+
+
+def test_terms_of_the_wrong_form(wv):
+    with pytest.raises(TypeError, match="pairs"):
+        wv.most_similar({"fruit1": 1.0, "fruit2": -1.0})
+    for terms in ([0, 1], [["fruit1", "fruit2"]]):
+        with pytest.raises(TypeError, match="expected words"):
+            wv.n_similarity(terms, ["fruit3"])
+    assert not wv.get_mean_vector(["no such word", None]).any()
+
+
+def test_the_lists_of_keys_do_not_steer_queries():
+    wv = KeyedVectors(["b", "a"], np.eye(2))
+    wv.index_to_key.sort()
+    assert (list(wv), wv.key_to_index) == (["b", "a"], {"b": 0, "a": 1})
+    with pytest.raises(AttributeError, match="KeyedVectors"):
+        wv.index_to_key = ["B", "A"]
+
+
+def test_a_matrix_of_counts_is_not_taken_for_items():
+    with pytest.raises(ValueError, match="matrix of counts"):
+        LSA(vector_size=2).fit(np.eye(30, dtype=int))
+
+
+def test_later_settings_leave_a_trained_model_as_it_is(tmp_path):
+    texts, query = ["New York is big", "Old towns are small", "New York"] * 9, ["NEW YORK"]
+    phrases = Phrases(min_count=1, threshold=0.1, lowercase=True).fit(texts)
+    model = LSA(vector_size=2, lowercase=True, phrases=phrases).fit(texts)
+    expected = model.transform(query)
+    assert expected.any()
+    phrases.set_params(delimiter="-", lowercase=False).save(tmp_path / "phrases")
+    assert phrases[query[0]] == Phrases.load(tmp_path / "phrases")[query[0]] == ["new_york"]
+    assert clone(phrases) is not phrases
+    phrases.fit(["other words"])
+    model.set_params(lowercase=False).save(tmp_path / "model")
+    for own in (model, LSA.load(tmp_path / "model")):
+        np.testing.assert_array_equal(own.transform(query), expected)

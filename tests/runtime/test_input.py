@@ -65,15 +65,18 @@ def test_files_as_people_save_them(name, text, save, tmp_path):
         ("a.jsonl", b'{"text": null}\n', "line 1.*string"),
         ("a.jsonl", b'{"a": ' + b"[" * 10**6, "line 1"),
         ("a.csv", b"id;review\n1;good\n", r'no field "text".*\["id", "review"\].*field='),
-        ("a.csv", b"text,id\na,1\nb, c,2\n", "line 3: 3 cells"),
-        ("a.csv", b'id,text\n1,a\n2,"b\n3,c\n', "line 3: a quote is never closed"),
+        ("a.csv", b'text,id\r\n"a\r\nb",1\r\n\r\nb, c,2\r\n', "line 5: 3 cells"),
+        ("a.csv", b'id,text\r1,a\r2,"b\r3,c\r', "line 3: a cell starts with a quote"),
+        ("a.csv", b'id,text\n1,"a\n2,a 5" disk\n', "line 2: a cell starts with a quote"),
+        ("a.csv", b'text,"id\na,1\n', "line 1: a cell starts|no field"),
+        ("a.csv", b"text\n\xff\nb\n", "line 2"),
         ("a.csv", TABLE.encode("cp1252"), "line 2.*encoding="),
         ("a.csv", TABLE.encode("utf-16-le"), "encoding="),
-        ("a.txt", RECORDS.encode(), 'JSON records; pass field="text"'),
+        ("a.txt", RECORDS.encode(), 'JSON records.*field="text"'),
         ("a.jsonl", json.dumps({"text": "é", "a": float("nan")}).encode(), "line 1.*no NaN"),
         ("a.json", b'[{"text": "a"}]', "lines=True"),
     ],
-    ids=range(16),
+    ids=range(19),
 )
 def test_a_bad_file_names_its_cause(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
@@ -144,20 +147,19 @@ def test_a_long_text_in_another_encoding_is_exact_or_refused(encoding, tok, tmp_
         tok.encode_files(tmp_path / "a.txt", tmp_path / "ids", encoding=encoding)
 
 
-@pytest.mark.parametrize(
-    ("delimiter", "columns"),
-    [(",", ["body"]), *itertools.product(",;\t", [["id", "body"], ["body", "a, b; c"]])],
-)
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("columns", [["body"], ["id", "body"], ["body", "a, b; c"]])
 def test_a_csv_column_is_what_python_wrote(delimiter, columns, tok, tmp_path):
     rng = random.Random(0)
     texts = ["".join(rng.choices('aé語 ,;\t"\r\n', k=rng.randrange(30))) for _ in range(9000)]
+    texts += ['"long"\n' * 30_000, ""]
     with (tmp_path / "a.csv").open("w", encoding="utf-8", newline="") as file:
-        rows = (dict.fromkeys(columns, "x") | {"body": text} for text in texts)
+        rows = ({"body": text} for text in texts)
         writer = csv.DictWriter(file, columns, delimiter=delimiter)
         writer.writeheader()
         writer.writerows(rows)
     (tmp_path / "empty.csv").touch()
-    (tmp_path / "unused.csv").write_text("id,body\n,\n \n")
+    (tmp_path / "unused.csv").write_text("id,body\n\n \n")
     files = [tmp_path / "empty.csv", tmp_path / "unused.csv", tmp_path / "a.csv"]
     assert tok.decode_batch(tok.encode_files(files, tmp_path / "ids", field="body")) == texts
     whole = tok.encode_files(files[2], tmp_path / "ids", document="file")
@@ -168,6 +170,8 @@ def test_a_field_is_never_ignored(tmp_path):
     (tmp_path / "part-0").write_text(RECORDS)
     (tmp_path / "part-1").write_bytes(bz2.compress(b""))
     assert counts(tmp_path, field="text") == {"café": 2, "au": 1, "lait": 1, "noir": 1}
+    (tmp_path / "more.csv").write_text("text\nau\n")
+    assert counts(tmp_path, field="text") == {"café": 2, "au": 2, "lait": 1, "noir": 1}
     (tmp_path / "plain.tsv").write_text("text\nnoir\n")
     with pytest.raises(ValueError, match=r"plain\.tsv: .*pass its column"):
         counts(tmp_path, field="text")

@@ -15,7 +15,7 @@ _NUMBERS = "max_length, stride, pad_to_multiple_of and pad_id"
 
 def layout(
     max_length: int | None,
-    truncation: Strategy,
+    truncation: Strategy | bool,
     truncation_side: Side,
     stride: int | None,
     padding: str,
@@ -28,8 +28,8 @@ def layout(
     # transformers' `padding=True` and `truncation=True` mean what the defaults here do.
     if padding not in ("longest", "max_length", True):
         raise ValueError(f'padding must be "longest" or "max_length", not {padding!r}')
-    if max_length is None and (padding == "max_length" or stride is not None):
-        raise ValueError('padding="max_length" and stride= need max_length=')
+    if max_length is None and (padding == "max_length" or stride is not None or truncation is True):
+        raise ValueError('padding="max_length", truncation=True and stride= need max_length=')
     for value in (max_length, stride, multiple, pad_id):
         if value is None:
             continue

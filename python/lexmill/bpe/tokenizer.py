@@ -13,6 +13,20 @@ from .._types import Path, Source
 from .encoding import Encoder
 from .training import TrainSettings, new_trainer, string_list
 
+#: Options of a download, which a local path has no use for.
+_HUB_ONLY = {"revision", "token", "cache_dir", "local_dir", "local_files_only", "force_download"}
+#: transformers' attributes, which would do nothing here, and what to do instead.
+_HABITS = {
+    "padding_side": "pass padding_side= to encode_padded",
+    "truncation_side": "pass truncation_side= to encode_padded",
+    "model_max_length": "pass max_length= to encode_padded",
+    "pad_token": "pass pad_id= to encode_padded",
+    "pad_token_id": "pass pad_id= to encode_padded",
+    "add_prefix_space": "put the space before the text",
+    "add_bos_token": "pass add_special_tokens= to each call",
+    "add_eos_token": "pass end_token= to pack or encode_files",
+}
+
 
 class Tokenizer(Encoder):
     """A BPE tokenizer with the results of Hugging Face's `tokenizers` 0.23.
@@ -60,7 +74,9 @@ class Tokenizer(Encoder):
     def from_pretrained(cls, name: Path, **hub_options: Any) -> Self:
         """Loads from a local path or the Hugging Face Hub, which takes `revision=` and `token=`."""
         if pathlib.Path(name).exists():
-            return cls.load(name)
+            for option in hub_options.keys() - _HUB_ONLY - {"subfolder"}:
+                raise TypeError(f"from_pretrained has no option {option!r} for a local path")
+            return cls.load(pathlib.Path(name, hub_options.get("subfolder") or ""))
         hub = require("huggingface_hub", "hub")
         return cls.load(hub.hf_hub_download(os.fspath(name), "tokenizer.json", **hub_options))
 
@@ -107,6 +123,11 @@ class Tokenizer(Encoder):
     @classmethod
     def _unpickle(cls, content: bytes) -> Self:
         return cls(cls._from_bytes(content))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _HABITS:
+            raise AttributeError(f"a Tokenizer has no setting {name!r}; {_HABITS[name]}")
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return self.vocab_size

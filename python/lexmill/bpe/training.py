@@ -1,6 +1,7 @@
 """The settings of BPE training."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any, TypedDict
 
 from .. import _native
@@ -32,7 +33,8 @@ class TrainSettings(TypedDict, total=False):
 def string_list(strings: Iterable[str], setting: str) -> list[str]:
     if isinstance(strings, str):
         raise TypeError(f"{setting} must be a list of strings, not one str")
-    if isinstance(strings, Mapping) and any(isinstance(v, str | list) for v in strings.values()):
+    # One that gives tokens their ids, as `Tokenizer.special_tokens` does, has them as its keys.
+    if isinstance(strings, Mapping) and not all(isinstance(v, Integral) for v in strings.values()):
         raise TypeError(f"{setting} must be a list of the tokens, not a dict of their roles")
     return list(strings)
 

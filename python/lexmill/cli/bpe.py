@@ -20,7 +20,7 @@ _document = click.option(
     "--document",
     type=click.Choice(["line", "file"]),
     default="line",
-    help="What is encoded as one text. A JSONL or Parquet record always is.",
+    help="What is encoded as one text. A record or a row always is.",
 )
 _specials = click.option(
     "--special/--no-special", "adds", default=True, help="Add tokens such as <s> to each text."

@@ -12,7 +12,8 @@ from .. import _sources
 threads = click.option("--threads", type=int, help="[default: every usable CPU]")
 encoding = click.option("--encoding", help="Of the input, if it is not UTF-8 and has no BOM.")
 field = click.option(
-    "--field", help="The text's field in JSONL, CSV or Parquet. Implies JSONL.  [default: text]"
+    "--field",
+    help="The text's field in JSONL, .csv or .parquet. A pipe is then JSONL.  [default: text]",
 )
 inputs = click.argument("files", nargs=-1, metavar="[FILES]...")
 model = click.argument("model")

@@ -49,10 +49,16 @@ class Tagger(Estimator):
     if TYPE_CHECKING:
 
         def __post_init__(self) -> None:
-            self.classes_: list[Label]
             self.scheme_: Scheme | None
             self._engine: _native.Tagger
             self._training_columns: int
+
+    @property
+    def classes_(self) -> list[Label]:
+        """The labels. It is a copy, since users sort it and take "O" out of it."""
+        if not self.__sklearn_is_fitted__():
+            raise AttributeError
+        return list(vars(self)["classes_"])
 
     @property
     def columns_(self) -> int | None:
@@ -237,7 +243,7 @@ class Tagger(Estimator):
     ) -> None:
         for name in _DERIVED:
             vars(self).pop(name, None)
-        self._engine, self.classes_, self.scheme_ = engine, classes, scheme
+        self._engine, vars(self)["classes_"], self.scheme_ = engine, classes, scheme
         self._training_columns, self._file_layout = columns, None
 
     def _constraints(self, classes: list[Label], inferred: Scheme | None) -> Constraints:

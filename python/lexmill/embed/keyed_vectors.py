@@ -121,7 +121,7 @@ class KeyedVectors(SimilarityQueries):
     def save_projector(self, folder: Path, limit: int | None = None) -> None:
         """Writes a folder that `tensorboard --logdir` and the online projector open."""
         head = self._head(limit)
-        plots.projector(folder, head.index_to_key, head.vectors)
+        plots.projector(folder, list(head), head.vectors)
 
     def _head(self, limit: int | None) -> KeyedVectors:
         if limit is None or limit >= len(self):

@@ -101,7 +101,7 @@ class LanguageModel(IterativeModel):
         return [self.wv._keys[token] for token in history[start:]]
 
     def _ids(self, sentences: Iterable[Any], job: Job) -> Ragged:
-        words, members = read_distinct(sentences, self._splitting(), self.wv._keys, job)
+        words, members = read_distinct(sentences, self.wv._splitting, self.wv._keys, job)
         rows = self.wv._keys.find_all(words)
         return Ragged(np.where(rows < 0, UNKNOWN, rows)[members.ids], members.offsets)
 

@@ -31,6 +31,15 @@ class LSA(FactorizedModel):
 
     def fit(self, source: Source | None = None, y: None = None, **files: Unpack[Files]) -> Self:
         """Factorizes a file, a folder, `files=` or an iterable of documents."""
+        if (
+            isinstance(source, np.ndarray)
+            and source.dtype.kind in "iu"
+            and 10 * np.count_nonzero(source) < source.size
+        ):
+            raise ValueError(
+                "this looks like a matrix of counts, but its numbers would be read as words; "
+                "pass the documents themselves, or for rows of items a Ragged"
+            )
         with self._job() as job:
             corpus, (keys, counts) = self._read_frequent(source, files, job)
             matrix, idf = corpus.term_counts(job), None
@@ -52,8 +61,8 @@ class LSA(FactorizedModel):
     def fit_transform(
         self, source: Source | None = None, y: None = None, **files: Unpack[Files]
     ) -> Floats:
-        """`fit`, then `document_vectors`."""
-        return self.fit(source, **files).document_vectors
+        """`fit`, then a copy of `document_vectors`."""
+        return self.fit(source, **files).document_vectors.copy()
 
     @property
     def components(self) -> Floats:
@@ -93,7 +102,7 @@ class LSA(FactorizedModel):
         return self._derived
 
     def _weighted(self, documents: Iterable[Any], job: Job) -> _native.Sparse:
-        corpus = self._read(_sources.sentence_parts(documents), job)
+        corpus = self._read(_sources.sentence_parts(documents), job, self.wv._splitting)
         check_kind(corpus.counts()[0], self.wv._keys)
         corpus.restrict((self.wv._keys, np.zeros(len(self.wv), np.int64)), None, job)
         matrix = corpus.term_counts(job)

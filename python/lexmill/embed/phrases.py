@@ -1,5 +1,6 @@
 """Collocations such as new_york."""
 
+import copy
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, Self, Unpack
 
@@ -10,6 +11,10 @@ from .._model_file import Entries, Stored, to_json
 from .._types import Array, Source
 from .reading import Files, Reader
 from .splitting import Splitting
+
+
+def _options(params: dict[str, Any]) -> str:
+    return to_json({**params, "npmi": params["scoring"] == "npmi"})
 
 
 class Phrases(Reader):
@@ -35,8 +40,10 @@ class Phrases(Reader):
         if self.scoring == "npmi" and self.threshold >= 1:
             raise ValueError('with scoring="npmi", threshold must be below 1; try 0.5')
         parts, rules = _sources.corpus_parts(source, **files), Splitting(self.lowercase, self.split)
+        params = super()._saved_params()
         with self._job() as job:
-            learnt = _native.Phrases.learn(parts, rules.engine(), self._engine_options(), job)
+            learnt = _native.Phrases.learn(parts, rules.engine(), _options(params), job)
+        self._trained_params = params
         self._phrases: _native.Keys = learnt[0]
         self._scores: Array = learnt[1]
         vars(self).pop("_joiner", None)
@@ -48,7 +55,7 @@ class Phrases(Reader):
 
     def transform(self, sentences: Iterable[Any]) -> list[list[str]]:
         """The words of each line or word list, with phrases joined."""
-        rules = Splitting(self.lowercase, self.split, self).engine()
+        rules = Splitting(phrases=self).engine()
         with self._job() as job:
             return rules.split(_sources.data_parts(sentences), job)
 
@@ -61,15 +68,16 @@ class Phrases(Reader):
 
     def __sklearn_clone__(self) -> Self:
         # As another model's setting, it must stay trained.
-        return self
+        return copy.copy(self)
 
     def _engine(self) -> _native.Phrases:
         if "_joiner" not in vars(self):
-            self._joiner = _native.Phrases(self._phrases, self._engine_options())
+            self._joiner = _native.Phrases(self._phrases, _options(self._saved_params()))
         return self._joiner
 
-    def _engine_options(self) -> str:
-        return to_json({**self._saved_params(), "npmi": self.scoring == "npmi"})
+    def _saved_params(self) -> dict[str, Any]:
+        """Those of training, with which alone the phrases are found again."""
+        return vars(self).get("_trained_params") or super()._saved_params()
 
     def _summary(self) -> str:
         return f"{len(self._phrases):,} phrases"
@@ -78,5 +86,6 @@ class Phrases(Reader):
         return {}, {"phrases": self._phrases, "phrase_scores": self._scores}
 
     def _restore(self, stored: Stored) -> None:
+        self._trained_params = super()._saved_params()
         self._phrases = stored.keys("phrases")
         self._scores = stored.array("phrase_scores", np.float64, len(self._phrases))

@@ -1,5 +1,6 @@
 """The corpus reader and the vocabulary that every embedding method shares."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, TypedDict
 
@@ -76,9 +77,11 @@ class CorpusModel(Reader):
     def _splitting(self) -> Splitting:
         return Splitting(self.lowercase, self.split, self.phrases)
 
-    def _read(self, parts: Iterable[Any], job: Job) -> _native.Corpus:
+    def _read(
+        self, parts: Iterable[Any], job: Job, splitting: Splitting | None = None
+    ) -> _native.Corpus:
         self._check_values()
-        rules = self._splitting().engine()
+        rules = (splitting or self._splitting()).engine()
         return _native.Corpus(parts, rules, self.memory_budget, self.max_distinct_words, job)
 
     def _select(self, counts: Counts, known: _native.Keys | None = None) -> Counts:
@@ -95,12 +98,12 @@ class CorpusModel(Reader):
 
     def _set_vectors(self, keys: _native.Keys, vectors: Floats, counts: Integers) -> None:
         self.wv = KeyedVectors(keys, vectors, counts)
-        self.wv._splitting = self._splitting()
+        # A copy, since the caller may train those phrases again.
+        self.wv._splitting = self._splitting()._replace(phrases=copy.copy(self.phrases))
 
     def _export(self) -> tuple[dict[str, Any], Entries]:
-        (facts, entries), (more_facts, more_entries) = self.wv._export(), self._splitting().export()
-        return facts | more_facts, entries | more_entries
+        return self.wv._export()
 
     def _restore(self, stored: Stored) -> None:
         self.wv = KeyedVectors._restore(stored)
-        self.phrases = self.wv._splitting.phrases
+        self.phrases = copy.copy(self.wv._splitting.phrases)

@@ -47,6 +47,8 @@ class SimilarityQueries(VectorTable):
         """
         if isinstance(negative, int) and not self._keys.has_items:
             negative, topn = None, negative  # as in most_similar("word", 5)
+        if isinstance(positive, dict) or isinstance(negative, dict):
+            raise TypeError("for weights, pass (key, weight) pairs, such as list(weights.items())")
         weighted = [
             term if isinstance(term, tuple | list) else (term, sign)
             for terms, sign in ((positive, 1.0), (negative, -1.0))

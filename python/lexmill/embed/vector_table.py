@@ -1,6 +1,7 @@
 """Finished vectors, and how they are looked up."""
 
 import functools
+import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -80,8 +81,14 @@ class VectorTable:
     @functools.cached_property
     def key_to_index(self) -> dict[Key, int]:
         """Each key's row."""
-        rows = self._keys.find_all(self._keys).tolist()
-        return dict(zip(self.index_to_key, rows, strict=True))
+        return dict(zip(self, self._keys.find_all(self._keys).tolist(), strict=True))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("index_to_key", "key_to_index"):
+            raise AttributeError(
+                f"setting {name} would do nothing; for other keys, make KeyedVectors(keys, vectors)"
+            )
+        super().__setattr__(name, value)
 
     @property
     def vector_size(self) -> int:
@@ -92,7 +99,7 @@ class VectorTable:
         return len(self._keys)
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self.index_to_key)
+        return iter(self._keys.tolist())
 
     def __repr__(self) -> str:
         return f"<KeyedVectors: {len(self):,} keys, {self.vector_size} dimensions>"
@@ -208,6 +215,10 @@ class VectorTable:
             else:
                 continue
             weight_sum += abs(weight)
+        kind = numbers.Integral if self._keys.has_items else str
+        if not any(isinstance(term, kind | np.ndarray) for term in terms):
+            wanted = "integer keys" if self._keys.has_items else "words"
+            raise TypeError(f"expected {wanted} or NumPy vectors, not {terms[0]!r:.40}")
         return total, weight_sum
 
     def _lookup(self, keys: _native.Keys, job: Job) -> tuple[Floats, Array]:

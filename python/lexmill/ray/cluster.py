@@ -76,7 +76,7 @@ class Shard:
 
     data: Any = None
     files: list[pathlib.Path] = dataclasses.field(default_factory=list)
-    #: Which of how many interleaved shares of each file is this worker's.
+    #: Which of how many shares of the files is this worker's.
     share: tuple[int, int] = (0, 1)
     field: str | None = None
     encoding: str | None = None
@@ -103,15 +103,8 @@ def shards(
     shard = functools.partial(Shard, field=field, encoding=encoding)
     if isinstance(source, str | os.PathLike) or files is not None:
         paths = [path.resolve() for path in _sources.corpus_files(source, files)]
-        if len(paths) < 8 * count:
-            return [shard(files=paths, share=(index, count)) for index in range(count)]
         paths.sort(key=lambda path: path.stat().st_size)
-        groups, is_mixed = [paths[at::count] for at in range(count)], _sources.names_records(paths)
-        # Plain files among records stay plain, even in a shard that has no others.
-        return [
-            shard(files=own, field=field if _sources.names_records(own) == is_mixed else None)
-            for own in groups
-        ]
+        return [shard(files=paths, share=(index, count)) for index in range(count)]
     data: Any = source
     if hasattr(data, "iter_batches"):
         if encoding is not None:

@@ -45,13 +45,13 @@ pub(super) fn parse(
     Ok(texts)
 }
 
-/// Refuses plain lines that start with two records, whose keys and escapes would pass for text.
+/// Refuses plain lines that start with a record, whose keys and escapes would pass for text.
 pub(super) fn check_not_records(lines: &str, line_end: u8, path: &Path) -> Result<()> {
-    let second_end = memchr::memchr_iter(line_end, lines.as_bytes()).nth(1);
-    let two = &lines[..second_end.unwrap_or(lines.len())];
+    let first = lines.split(char::from(line_end)).next().unwrap_or_default();
     ensure!(
-        !two.starts_with('{') || !parse(two, line_end, "text", path, 1).is_ok_and(|t| t.len() == 2),
-        "{}: the lines are JSON records; pass field=\"text\" (--field text), or name the file .jsonl",
+        !first.starts_with('{') || parse(first, line_end, "text", path, 1).is_err(),
+        "{}: the lines are JSON records; name the file .jsonl, or pass it alone with \
+         field=\"text\" (--field text)",
         path.display()
     );
     Ok(())

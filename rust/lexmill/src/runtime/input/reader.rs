@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::open::{Stream, line_end, open_text, utf8};
-use super::table::TableReader;
-use super::{CHUNK_BYTES, Chunk, Texts, json_lines};
+use super::{CHUNK_BYTES, Chunk, Texts, json_lines, table};
 use crate::runtime::{IoContext, Result};
 
 /// What counts as one text in a file.
@@ -38,10 +37,10 @@ pub type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 
 impl TextFile {
     pub fn open(self) -> Result<Chunks> {
-        Ok(match &self.layout {
-            Layout::Table { field } => Box::new(TableReader::open(&self, field)?.chunks()),
-            _ => Box::new(TextReader::open(self)?),
-        })
+        match &self.layout {
+            Layout::Table { field } => table::open(&self, field),
+            _ => Ok(Box::new(TextReader::open(self)?)),
+        }
     }
 }
 
