@@ -57,7 +57,7 @@ class Tagger(Estimator):
     def classes_(self) -> list[Label]:
         """The labels. It is a copy, since users sort it and take "O" out of it."""
         if not self.__sklearn_is_fitted__():
-            raise AttributeError
+            raise AttributeError  # for `__getattr__` to explain
         return list(vars(self)["classes_"])
 
     @property
