@@ -18,11 +18,12 @@ $(VENV)/gensim: | $(BIN)/maturin
 	$(BIN)/python -m pip download --quiet --no-deps --no-binary gensim --dest $@-source gensim==4.4.0
 	tar -xzf $@-source/*.tar.gz -C $@-source --strip-components 1 --exclude '*.c' --exclude '*.cpp'
 	echo 'FastSS = editdist = None' > $@-source/gensim/similarities/fastss.pyx
-	$(BIN)/python -m pip install --quiet $(abspath $@-source)
+	$(BIN)/python -m pip install --quiet --no-compile $(abspath $@-source)
 	rm -r $@-source && touch $@
 
+# Few of these packages' modules are ever imported, so each is compiled on first use.
 $(VENV)/group-%: pyproject.toml | $(VENV)/gensim
-	$(BIN)/python -m pip install --quiet --group $*
+	$(BIN)/python -m pip install --quiet --no-compile --group $*
 	touch $@
 
 # A second environment, because tokenizers 1.x and 0.23 exclude each other.
@@ -54,7 +55,7 @@ lint-rust: | $(BIN)/maturin
 	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-lint-python: $(VENV)/group-test test-build
+lint-python: $(VENV)/group-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -64,7 +65,7 @@ test-rust: lint-rust
 
 # A make of its own, so that only one pip at a time writes to the environment.
 prepare-pytest:
-	$(MAKE) lint-python $(VENV)/rank-files
+	$(MAKE) lint-python $(VENV)/rank-files test-build
 
 # Much of each half uses one core, so the two run side by side.
 test: | $(BIN)/maturin
