@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PYO3_PYTHON := $(BIN)/python
 unexport MAKEFLAGS MFLAGS
+# The tests start Python many times, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build test-build demo lint lint-rust lint-python test test-rust prepare-pytest test-extras bench bench-calls format
 
