@@ -83,9 +83,7 @@ def _count(n: int) -> int:
 
 
 def _shaped(name: str, values: Any, dtype: Any, shape: tuple[int, ...]) -> Array:
-    given, array = np.asarray(values), np.ascontiguousarray(values, dtype)
-    if array.dtype.kind == "b" and given.dtype.kind != "b" and (given < 0).any():
-        raise ValueError(f"{name} has negative values; give 1 for a step to keep and 0 to skip")
+    array = np.ascontiguousarray(values, dtype)
     if array.shape != shape:
         raise ValueError(f"{name} must have the shape {shape}, not {array.shape}")
     return array
@@ -105,6 +103,8 @@ def _prepare(
     if emissions.ndim != 3:
         raise ValueError(f"emissions must be (batch, steps, tags), not {emissions.shape}")
     batch, steps, tags = emissions.shape
+    if mask is not None and np.less(mask, 0).any():
+        raise ValueError("mask has negative values; give 1 for a step to keep and 0 to skip")
     kept = (
         np.ones((batch, steps), bool)
         if mask is None

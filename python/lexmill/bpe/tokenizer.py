@@ -74,8 +74,8 @@ class Tokenizer(Encoder):
     def from_pretrained(cls, name: Path, **hub_options: Any) -> Self:
         """Loads from a local path or the Hugging Face Hub, which takes `revision=` and `token=`."""
         if pathlib.Path(name).exists():
-            for option in hub_options.keys() - _HUB_ONLY - {"subfolder"}:
-                raise TypeError(f"from_pretrained has no option {option!r} for a local path")
+            if unknown := hub_options.keys() - _HUB_ONLY - {"subfolder"}:
+                raise TypeError(f"from_pretrained has no option {min(unknown)!r} for a local path")
             return cls.load(pathlib.Path(name, hub_options.get("subfolder") or ""))
         hub = require("huggingface_hub", "hub")
         return cls.load(hub.hf_hub_download(os.fspath(name), "tokenizer.json", **hub_options))

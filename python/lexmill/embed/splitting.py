@@ -25,11 +25,9 @@ class Splitting(NamedTuple):
             return _native.Splitting(lowercase, by_words, None)
         # Phrases are only found in words that are read as theirs were.
         theirs = phrases._saved_params()
-        lowercase, by_words = (
-            lowercase or theirs["lowercase"],
-            by_words or theirs["split"] == "words",
-        )
-        return _native.Splitting(bool(lowercase), by_words, phrases._engine())
+        lowercase |= bool(theirs["lowercase"])
+        by_words |= theirs["split"] == "words"
+        return _native.Splitting(lowercase, by_words, phrases._engine())
 
     def export(self) -> tuple[dict[str, Any], Entries]:
         """In the places that a model's file has for them."""
